@@ -1,0 +1,1 @@
+"""Observability for LLM calls: value, cost, carbon and safety."""
