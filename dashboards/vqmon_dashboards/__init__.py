@@ -1,0 +1,1 @@
+"""The panel catalogue and its two faces. Nothing here is public Python API."""

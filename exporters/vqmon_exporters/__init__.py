@@ -1,0 +1,1 @@
+"""Destinations for vqmon events. The SDK finds them by entry point."""

@@ -1,0 +1,1 @@
+"""Writes events straight to a ClickHouse server."""

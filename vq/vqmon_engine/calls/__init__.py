@@ -1,0 +1,1 @@
+"""Jobs that settle which calls exist, and how they hang together."""

@@ -1,0 +1,46 @@
+"""The `vqmon` command. Each module here is one subcommand, named `command`.
+
+Exit codes: 0 for success, 1 for a result that needs attention (bad rows, a failed job, a
+regression), 2 when the command could not run.
+"""
+
+import importlib
+import logging
+import os
+import sys
+
+from vqmon._errors import VqmonError, missing_extra
+
+_COMMANDS = (
+    "serve", "demo", "report", "explain", "ab", "leaderboard", "check", "alerts", "incidents",
+    "drift", "review", "golden", "carbon", "query", "doctor", "compute", "import", "export",
+    "grid", "forget", "rejected", "ingest", "ship", "agent", "grafana",
+)  # fmt: skip
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("vqmon").setLevel("DEBUG" if os.environ.get("VQMON_DEBUG") else "INFO")
+    try:
+        _run(sys.argv[1:])
+    except VqmonError as error:
+        print(f"vqmon: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _run(arguments: list[str]) -> None:
+    # Only the command asked for is imported, which keeps start-up short.
+    names = arguments[:1] if arguments and arguments[0] in _COMMANDS else _COMMANDS
+    try:
+        from vqmon_engine.cli.shell import build
+
+        modules = {name: name + "_" * (name == "import") for name in names}
+        commands = {
+            name: importlib.import_module(f"{__name__}.{module}").command
+            for name, module in modules.items()
+        }
+    except ModuleNotFoundError as error:
+        if (error.name or "").startswith("vqmon"):
+            raise
+        raise missing_extra("server", "The command line") from None
+    build(commands)(arguments, prog_name="vqmon")

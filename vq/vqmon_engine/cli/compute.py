@@ -1,0 +1,48 @@
+"""`vqmon compute`."""
+
+from typing import Annotated
+
+import typer
+
+from vqmon._settings import Settings
+from vqmon_engine.cli.shell import err, progress_bars
+from vqmon_engine.jobs import progress
+from vqmon_engine.jobs.runner import Runner
+from vqmon_engine.settings import load_settings
+from vqmon_engine.store import Store, open_store
+from vqmon_engine.times import parse_time
+
+
+def command(
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Also redo from here, after changing prices or settings."
+        ),
+    ] = None,
+) -> None:
+    """Ingest what is waiting, bring every job up to date once, and exit."""
+    start = None if since is None else parse_time(since)
+    settings = load_settings()
+    with open_store(settings) as store:
+        if start is not None:
+            progress.redo_since(store, start)
+        errors = compute(store, settings)
+    if errors:
+        err.print(f"Failed jobs: {', '.join(errors)}. The others are up to date.")
+        raise typer.Exit(1)
+    err.print("All jobs are up to date.")
+
+
+def compute(store: Store, settings: Settings) -> dict[str, str]:
+    from vqmon_engine.ingest.spool import drain_spool
+
+    with progress_bars() as bars:
+        drain_spool(store, settings)
+        return Runner(store, settings).run_once(bars)
+
+
+def catch_up(store: Store, settings: Settings) -> None:
+    """For commands that show figures: compute first, unless a running engine does that."""
+    if store.kind == "embedded":
+        compute(store, settings)

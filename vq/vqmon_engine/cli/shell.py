@@ -1,0 +1,74 @@
+"""What the subcommands share: the Typer app, common options and output."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import msgspec
+import typer
+from rich.console import Console
+from rich.progress import Progress, TaskID
+
+# Markup is off, so that users' text is printed as it is.
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+_TIME_HELP = "a date, an RFC 3339 time, Unix seconds, or an age such as 6h or 7d"
+From = Annotated[str | None, typer.Option("--from", metavar="TIME", help=f"Start: {_TIME_HELP}.")]
+To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="End, itself left out.")]
+App = Annotated[str | None, typer.Option("--app", help="Only this app.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def print_json(value: object) -> None:
+    """One line of JSON. NaN and infinity become null."""
+    sys.stdout.write(msgspec.json.encode(value, enc_hook=_from_numpy).decode() + "\n")
+
+
+def _from_numpy(value: Any) -> Any:
+    return value.tolist()
+
+
+@contextlib.contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a function of a label, the amount done and the total. Silent off a terminal."""
+    tasks: dict[str, TaskID] = {}
+    with Progress(console=err, transient=True, disable=not err.is_terminal) as bars:
+
+        def update(label: str, done: int, total: int) -> None:
+            if label not in tasks:
+                tasks[label] = bars.add_task(label.replace("[", r"\["))
+            bars.update(tasks[label], completed=done, total=total, visible=done < total)
+
+        yield update
+
+
+def build(commands: Mapping[str, Any]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for name, command in commands.items():
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("vqmon"))
+        raise typer.Exit
+
+
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Is your LLM application worth what it costs in money, carbon and harm?
+
+    Settings come from VQMON_* variables and vqmon.toml. Exit codes: 0 fine, 1 something needs
+    attention, 2 the command could not run.
+    """

@@ -1,0 +1,1 @@
+"""Prices each request from its tokens."""

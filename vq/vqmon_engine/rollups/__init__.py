@@ -1,0 +1,1 @@
+"""Sums by five minutes, hour and day, so that panels never read single calls."""

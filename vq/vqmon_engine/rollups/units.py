@@ -1,0 +1,19 @@
+"""The rollup of units."""
+
+from vqmon_engine.jobs import Job
+from vqmon_engine.rollups.grains import Rollup, summed
+
+ROLLUP = Rollup(
+    table="unit_rollup",
+    source="units FINAL",
+    time_column="bucket",
+    labels=("app", "name", "segment", "model", "pool", "variants", "priced", "has_carbon"),
+    measures=summed(
+        "units", "calls", "errors", "latency_s", "failed", "input_tokens", "output_tokens",
+        "token_usd", "gpu_usd", "electricity_usd", "energy_j", "pool_energy_j", "operational_g",
+        "embodied_g", "rated", "successes", "score_sum", "valued", "reported_usd", "imputable",
+        "checked", "text_checked", "incidents", "refusals",
+    ),
+)  # fmt: skip
+
+job = Job("unit_rollup", ROLLUP.update, inputs=("units",), output="unit_sums")

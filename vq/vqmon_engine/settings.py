@@ -1,0 +1,35 @@
+"""Loads the settings for a command, checking every table that was filled in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from vqmon._settings import SDK_SECTIONS, Settings, load
+
+SECTIONS = {
+    **SDK_SECTIONS,
+    "alerts": "vqmon_engine.alerts.settings:AlertSettings",
+    "carbon": "vqmon_engine.carbon.settings:CarbonSettings",
+    "drift": "vqmon_engine.drift.settings:DriftSettings",
+    "energy": "vqmon_engine.energy.settings:EnergySettings",
+    "experiments": "vqmon_engine.experiments.settings:Experiments",
+    "grafana": "vqmon_dashboards.settings:GrafanaSettings",
+    "judge": "vqmon_engine.quality.settings:JudgeSettings",
+    "kafka": "vqmon_exporters.settings:KafkaSettings",
+    "otel": "vqmon_exporters.settings:OtelSettings",
+    "pools": "vqmon_engine.energy.settings:Pools",
+    "prices": "vqmon_engine.cost.settings:PriceSettings",
+    "prometheus": "vqmon_exporters.settings:PrometheusSettings",
+    "quality": "vqmon_engine.quality.settings:QualitySettings",
+    "retention": "vqmon_engine.store.retention:RetentionSettings",
+    "safety": "vqmon_engine.safety.settings:SafetySettings",
+    "serve": "vqmon_engine.service.settings:ServeSettings",
+    "utility": "vqmon_engine.score.settings:UtilitySettings",
+    "value": "vqmon_engine.value.settings:ValueSettings",
+    "vq": "vqmon_engine.score.settings:VqSettings",
+}
+
+
+def load_settings(arguments: Mapping[str, Any] | None = None) -> Settings:
+    settings = load(arguments)
+    settings.check(SECTIONS)
+    return settings

@@ -1,0 +1,44 @@
+"""Fills `{name:Type}` placeholders with quoted values.
+
+Done on this side because a server caps the size of parameters, and jobs pass long lists of ids.
+"""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from clickhouse_connect.driver.binding import format_str
+
+_PLACEHOLDER = re.compile(r"\{(\w+):([A-Z][\w(), ']*)\}")
+
+
+def bind(sql: str, values: Mapping[str, Any]) -> str:
+    """The type `Time` takes Unix seconds."""
+
+    def fill(match: re.Match[str]) -> str:
+        name, kind = match.groups()
+        value = values[name]
+        if kind == "Time":
+            return f"fromUnixTimestamp64Micro(toInt64({round(value * 1e6)}), 'UTC')"
+        return f"CAST({literal(value)} AS {kind})"
+
+    return _PLACEHOLDER.sub(fill, sql) if values else sql
+
+
+def literal(value: object) -> str:
+    if isinstance(value, str):
+        return format_str(value.encode(errors="replace").decode())
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool | int):
+        return str(int(value))
+    if isinstance(value, float):
+        return repr(float(value))
+    if isinstance(value, datetime):
+        return literal(value.timestamp())
+    if isinstance(value, tuple):
+        return f"({', '.join(map(literal, value))})"
+    if isinstance(value, list | set | frozenset):
+        return f"[{', '.join(map(literal, value))}]"
+    raise TypeError(f"cannot put a {type(value).__name__} in SQL")

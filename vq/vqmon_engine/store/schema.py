@@ -1,0 +1,55 @@
+"""Applies the numbered migrations. Each statement can be repeated, so a killed run resumes."""
+
+import re
+from importlib import resources
+
+from vqmon_engine.store.backends import StoreError
+from vqmon_engine.store.queries import Store
+
+_LEDGER = """
+CREATE TABLE IF NOT EXISTS migrations (number UInt32, applied DateTime('UTC') DEFAULT now())
+ENGINE = ReplacingMergeTree ORDER BY number
+"""
+# Frequent small inserts leave many merged-away parts, which the default keeps for eight minutes.
+_TABLE_SETTINGS = "old_parts_lifetime = 30"
+
+
+def migrations() -> dict[int, str]:
+    files = (resources.files(__package__) / "migrations").iterdir()
+    return {
+        int(file.name.partition("_")[0]): file.read_text(encoding="utf-8")
+        for file in sorted(files, key=lambda file: file.name)
+        if file.name.endswith(".sql")
+    }
+
+
+def migrate(store: Store) -> None:
+    known = migrations()
+    applied = set()
+    if store.value("EXISTS TABLE migrations"):
+        applied = set(store.column("SELECT number FROM migrations"))
+    if newer := applied - known.keys():
+        raise StoreError(
+            f"this store has schema {max(newer)}, and this vqmon knows up to {max(known)}. "
+            "Upgrade vqmon. The store was not changed."
+        )
+    for number, script in known.items():
+        if number not in applied:
+            for statement in [_LEDGER, *_statements(script)]:
+                store.execute(_adapt(statement, store.replicated))
+            store.insert("migrations", [{"number": number}])
+
+
+def _statements(script: str) -> list[str]:
+    bare = re.sub(r"(?m)(^|\s)-- .*$", "", script)
+    return [statement for statement in re.split(r";\s*(?:\n|$)", bare) if statement.strip()]
+
+
+def _adapt(statement: str, replicated: bool) -> str:
+    head, found, tail = statement.partition("\nENGINE = ")
+    if not found or not re.match(r"\w*MergeTree", tail):
+        return statement
+    tail, has_comment, comment = tail.partition("\nCOMMENT ")
+    tail += f", {_TABLE_SETTINGS}" if "SETTINGS " in tail else f"\nSETTINGS {_TABLE_SETTINGS}"
+    # A Replicated database copies the schema by itself, but only Replicated tables copy rows.
+    return head + found + ("Replicated" if replicated else "") + tail + has_comment + comment

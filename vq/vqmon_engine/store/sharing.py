@@ -1,0 +1,116 @@
+"""Lets the owner's other commands use the embedded engine while `vqmon serve` holds it.
+
+The channel is a local socket in a private folder, with a key kept in an owner-only file, so it
+grants nothing that opening the store's folder would not.
+"""
+
+import contextlib
+import json
+import os
+import secrets
+import threading
+from collections.abc import Iterator
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Client, Connection, Listener
+from pathlib import Path
+from typing import Any
+
+from vqmon_engine.store.backends import Backend, StoreError
+
+
+@contextlib.contextmanager
+def share(backend: Backend, address_file: Path) -> Iterator[None]:
+    key = secrets.token_bytes(32)
+    listener = Listener(authkey=key, backlog=64)
+    busy = _Busy()
+    threading.Thread(target=_accept, args=(listener, backend, busy), daemon=True).start()
+    descriptor = os.open(address_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    with open(descriptor, "w") as file:
+        json.dump({"address": listener.address, "key": key.hex()}, file)
+    try:
+        yield
+    finally:
+        address_file.unlink(missing_ok=True)
+        busy.drain()
+        listener.close()
+
+
+class _Busy:
+    """Counts statements in flight, so that the engine is not closed under one."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._count = 0
+        self.closing = False
+
+    def __enter__(self) -> None:
+        with self._changed:
+            if self.closing:
+                raise EOFError
+            self._count += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._count -= 1
+            self._changed.notify_all()
+
+    def drain(self) -> None:
+        with self._changed:
+            self.closing = True
+            self._changed.wait_for(lambda: not self._count, timeout=30)
+
+
+def _accept(listener: Listener, backend: Backend, busy: _Busy) -> None:
+    while not busy.closing:
+        with contextlib.suppress(OSError, EOFError, AuthenticationError):
+            arguments = (listener.accept(), backend, busy)
+            threading.Thread(target=_answer, args=arguments, daemon=True).start()
+
+
+def _answer(connection: Connection, backend: Backend, busy: _Busy) -> None:
+    with connection, contextlib.suppress(OSError, EOFError):
+        while True:
+            method, *arguments = connection.recv()
+            try:
+                with busy:
+                    reply = (
+                        backend.run(*arguments) if method == "run" else backend.insert(*arguments)
+                    )
+            except StoreError as error:
+                connection.send((False, str(error)))
+            else:
+                connection.send((True, reply))
+
+
+class SharedBackend:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+
+    @classmethod
+    def find(cls, address_file: Path) -> "SharedBackend | None":
+        try:
+            found = json.loads(address_file.read_text())
+            return cls(Client(found["address"], authkey=bytes.fromhex(found["key"])))
+        except (OSError, ValueError, EOFError, AuthenticationError):
+            return None
+
+    def run(self, sql: str, read_only: bool) -> bytes:
+        return bytes(self._ask("run", sql, read_only))
+
+    def insert(self, table: str, lines: bytes) -> None:
+        self._ask("insert", table, lines)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _ask(self, *request: object) -> Any:
+        try:
+            with self._lock:
+                self._connection.send(request)
+                succeeded, reply = self._connection.recv()
+        except (OSError, EOFError):
+            raise StoreError("`vqmon serve` stopped meanwhile: run the command again") from None
+        if not succeeded:
+            raise StoreError(reply)
+        return reply

@@ -1,0 +1,75 @@
+"""Stores the value settings and each day's overheads as rates, for the views to apply."""
+
+from collections import Counter
+
+from vqmon_engine.jobs import Context, Job, progress
+from vqmon_engine.value.settings import AppValue, ValueSettings
+
+_DAY_S = 86_400
+_REFRESH_S = 60  # today's fixed costs grow by the clock
+
+
+def _share_out(context: Context) -> None:
+    store = context.store
+    settings = context.settings.section("value", ValueSettings)
+    totals = progress.totals(store)
+    has_fixed = any(app.fixed_usd_per_day for app in (settings, *settings.apps.values()))
+    inputs = [
+        totals.get("unit_sums"),
+        totals.get("overheads"),
+        context.now // _REFRESH_S if has_fixed else None,
+        settings.model_dump(),
+    ]
+    if inputs != store.load_state("day_rates"):
+        store.replace_rows("day_rates", "1", _rates(context, settings))
+        store.save_state("day_rates", inputs)
+
+
+def _rates(context: Context, settings: ValueSettings) -> list[dict[str, object]]:
+    traffic = context.store.rows(f"""
+        SELECT toUInt32(bucket) AS day, app, pool, sum(calls) AS calls, sum(pool_energy_j) AS joules
+        FROM unit_rollup FINAL WHERE grain = {_DAY_S} GROUP BY day, app, pool""")
+    overheads = context.store.rows("""
+        SELECT toUInt32(toStartOfDay(bucket)) AS day, kind, if(kind = 'idle', pool, app) AS owner,
+            coalesce(sum(cost_usd), 0) AS usd, coalesce(sum(carbon_g), 0) AS grams
+        FROM overheads FINAL GROUP BY day, kind, owner""")
+    spent = {(row["day"], row["kind"], row["owner"]): row for row in overheads}
+    nothing = {"usd": 0.0, "grams": 0.0}
+    bases: Counter[tuple[object, ...]] = Counter()
+    for row in traffic:
+        bases[row["day"],] += row["calls"]
+        bases[row["day"], "app", row["app"]] += row["calls"]
+        bases[row["day"], "pool", row["pool"]] += row["joules"]
+
+    def per(amount: float, *base: object) -> float:
+        return amount / bases[base] if bases[base] else 0.0
+
+    rates: list[dict[str, object]] = []
+    for row in traffic:
+        day, app, pool = row["day"], row["app"], row["pool"]
+        own = settings.apps.get(app, AppValue())
+        elapsed = min(max((context.now - day) / _DAY_S, 0), 1)
+        idle, judge = (
+            spent.get((day, "idle", pool), nothing),
+            spent.get((day, "judge", app), nothing),
+        )
+        incident_usd = settings.incident_usd if own.incident_usd is None else own.incident_usd
+        rates.append(
+            {
+                "day": day // _DAY_S,
+                "app": app,
+                "pool": pool,
+                "success_usd": settings.success_usd if own.success_usd is None else own.success_usd,
+                "incident_usd": incident_usd or 0,
+                "carbon_usd_per_g": settings.carbon_usd_per_tonne / 1e6,
+                "fixed_usd_per_call": per(elapsed * settings.fixed_usd_per_day, day)
+                + per(elapsed * own.fixed_usd_per_day, day, "app", app),
+                "judge_usd_per_call": per(judge["usd"], day, "app", app),
+                "idle_usd_per_j": per(idle["usd"], day, "pool", pool),
+                "idle_g_per_j": per(idle["grams"], day, "pool", pool),
+            }
+        )
+    return rates
+
+
+job = Job("rates", tick=_share_out)
