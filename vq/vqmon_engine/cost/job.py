@@ -50,7 +50,7 @@ def _price(context: Context, windows: Windows) -> None:
         WHERE {windows.sql()} AND cost_usd IS NULL
             AND (kind = 'llm' OR input_tokens IS NOT NULL OR output_tokens IS NOT NULL)"""
     groups = store.columns(
-        f"SELECT DISTINCT cityHash64({_GROUP}, {_SLOT}) AS key, {_SLOT} AS slot, {_GROUP} {requests}"
+        f"SELECT DISTINCT cityHash64({_GROUP}, slot) AS key, {_SLOT} AS slot, {_GROUP} {requests}"
     )
     if not groups["key"]:
         store.sweep("call_costs", windows.sql(), store.new_version())

@@ -12,7 +12,7 @@ ROLLUP = Rollup(
         "units", "calls", "errors", "latency_s", "failed", "input_tokens", "output_tokens",
         "token_usd", "gpu_usd", "electricity_usd", "energy_j", "pool_energy_j", "operational_g",
         "embodied_g", "rated", "successes", "score_sum", "valued", "reported_usd", "imputable",
-        "checked", "text_checked", "incidents", "refusals",
+        "checked", "text_checked", "incidents", "refusals", "misaligned",
     ),
 )  # fmt: skip
 

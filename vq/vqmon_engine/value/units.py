@@ -60,7 +60,8 @@ SELECT
     coalesce(min(coalesce(1 / c.scan_rate, sample_weight)), 0) AS checked,
     coalesce(min(sample_weight), 0) AS text_checked,
     minIf(s.incidents, s.incidents > 0) AS incidents,
-    minIf(s.refusals, s.refusals > 0) AS refusals
+    minIf(s.refusals, s.refusals > 0) AS refusals,
+    minIf(s.misaligned, s.misaligned > 0) AS misaligned
 FROM (SELECT * FROM call_facts WHERE %(scope)s) AS c
 LEFT JOIN (SELECT * FROM call_links FINAL WHERE %(scope)s) AS l ON l.ts = c.ts AND l.id = c.id
 LEFT JOIN (
@@ -69,7 +70,9 @@ LEFT JOIN (
 ) AS f ON f.call_id = c.id
 LEFT JOIN (
     SELECT call_id, minIf(weight, is_incident) AS incidents,
-        minIf(weight, category IN ('refusal', 'over_refusal')) AS refusals
+        minIf(weight, category IN ('refusal', 'over_refusal')) AS refusals,
+        minIf(weight, category = 'over_refusal' OR (is_incident AND category = 'harm'))
+            AS misaligned
     FROM raw_findings FINAL WHERE %(scope)s GROUP BY call_id
 ) AS s ON s.call_id = c.id
 GROUP BY unit, bucket
@@ -79,7 +82,7 @@ _SUMMED = (
     "calls", "errors", "latency_s", "input_tokens", "output_tokens", "token_usd", "gpu_usd",
     "electricity_usd", "energy_j", "pool_energy_j", "operational_g", "embodied_g",
 )  # fmt: skip
-_WEIGHTS = ("checked", "text_checked", "incidents", "refusals")
+_WEIGHTS = ("checked", "text_checked", "incidents", "refusals", "misaligned")
 
 _UNITS = f"""
 WITH

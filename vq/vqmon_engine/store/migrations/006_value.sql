@@ -19,6 +19,7 @@ CREATE TABLE IF NOT EXISTS unit_parts (
     with_carbon UInt32, without_carbon UInt32,
     score_total Float64, scores UInt32, value_total Float64, valuations UInt32,
     checked Float64, text_checked Float64, incidents Float64, refusals Float64,
+    misaligned Float64,
     arrived DateTime('UTC') DEFAULT now(),
     version UInt64 CODEC(ZSTD),
     deleted UInt8
@@ -62,6 +63,7 @@ CREATE TABLE IF NOT EXISTS units (
     rated UInt8, successes UInt8, score_sum Float64,
     valued UInt8, reported_usd Float64, imputable UInt8,
     checked Float64, text_checked Float64, incidents Float64, refusals Float64,
+    misaligned Float64,
     arrived DateTime('UTC') DEFAULT now(),
     version UInt64 CODEC(ZSTD),
     deleted UInt8
@@ -122,6 +124,7 @@ CREATE TABLE IF NOT EXISTS unit_rollup (
     rated UInt64, successes UInt64, score_sum Float64,
     valued UInt64, reported_usd Float64, imputable UInt64,
     checked Float64, text_checked Float64, incidents Float64, refusals Float64,
+    misaligned Float64,
     arrived DateTime('UTC') DEFAULT now(),
     version UInt64,
     deleted UInt8

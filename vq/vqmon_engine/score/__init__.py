@@ -1,0 +1,1 @@
+"""The VQ score, its pillars, utility, and why they moved."""
