@@ -1,0 +1,1 @@
+"""Finds lasting changes in an app's traffic, against the same hours of earlier days."""

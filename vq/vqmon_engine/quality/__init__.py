@@ -1,0 +1,1 @@
+"""Execution health, rule checks, the LLM judge, human review and golden sets."""
