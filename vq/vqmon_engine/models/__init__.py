@@ -1,0 +1,1 @@
+"""ONNX models, by hub name or folder. They need the `models` extra."""

@@ -1,0 +1,109 @@
+"""Finds a model's files, and runs it over text."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vqmon._errors import VqmonError, missing_extra
+
+# Quantised weights first: a quarter of the download and twice the speed, at about equal accuracy.
+_WEIGHTS = (
+    "onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx",
+)  # fmt: skip
+
+
+class ModelError(VqmonError):
+    """A model could not be found or loaded."""
+
+
+class TextModel:
+    """A transformer with its tokenizer. Text beyond `max_tokens` is cut off."""
+
+    def __init__(self, name_or_folder: str | Path, max_tokens: int = 256) -> None:
+        try:
+            import onnxruntime
+            import tokenizers
+        except ImportError:
+            raise missing_extra("models", f"The model {name_or_folder}") from None
+        self.name = str(name_or_folder)
+        self._max_tokens = max_tokens
+        weights, vocabulary = self._require(_WEIGHTS), self._require(["tokenizer.json"])
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # the other cores are for ingest and the page
+        options.log_severity_level = 3
+        try:
+            # Set in the file's own terms, which every version of the library reads.
+            cut = {"max_length": max_tokens, "strategy": "LongestFirst", "stride": 0}
+            spec = json.loads(vocabulary.read_bytes())
+            spec |= {"padding": None, "truncation": {**cut, "direction": "Right"}}
+            tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(spec))
+            self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+            self._session = onnxruntime.InferenceSession(
+                str(weights), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # neither library has a base class for its errors
+            raise ModelError(f"cannot load the model {self.name}: {error}") from None
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+
+    def config(self) -> dict[str, Any]:
+        path = self._require(["config.json"])
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise ModelError(f"{path} is not a JSON object: {error}") from None
+
+    def run(self, texts: Sequence[str]) -> Iterator[NDArray[np.float32]]:
+        """The model's first output for each text."""
+        # One at a time: a quantised model scales by the whole batch, so that a text's result
+        # would depend on its neighbours. On one thread, batches are hardly faster.
+        for text in texts:
+            clean = text[: self._max_tokens * 16].encode(errors="replace").decode()
+            ids = np.array([list(self._tokenizer.encode(clean).ids) or [0]], dtype=np.int64)
+            feed = {
+                "input_ids": ids,
+                "attention_mask": np.ones_like(ids),
+                "token_type_ids": np.zeros_like(ids),
+            }
+            if unknown := set(self._inputs) - feed.keys():
+                raise ModelError(f"{self.name} is no text encoder: it wants {sorted(unknown)}")
+            yield self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
+
+    def _require(self, choices: Sequence[str]) -> Path:
+        folder = Path(self.name).expanduser()
+        if folder.is_dir():
+            found = next((folder / name for name in choices if (folder / name).is_file()), None)
+        elif self.name.startswith((".", "/", "~")) or self.name.count("/") > 1:
+            raise ModelError(f"the model folder {self.name} does not exist")
+        else:
+            found = _from_hub(self.name, choices)
+        if found is None:
+            raise ModelError(f"the model {self.name} has no {' or '.join(choices)}")
+        return found
+
+
+def _from_hub(name: str, choices: Sequence[str]) -> Path | None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    except ImportError:
+        raise missing_extra("models", f"The model {name}") from None
+    try:
+        # A model that is here already needs no connection, and does not change under the user.
+        for file in choices:
+            if isinstance(cached := try_to_load_from_cache(name, file), str):
+                return Path(cached)
+        for file in choices:
+            try:
+                return Path(hf_hub_download(name, file))
+            except errors.RemoteEntryNotFoundError:
+                continue
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise ModelError(f"{name} is no folder, and cannot be downloaded: {reason}") from None
+    return None
