@@ -1,0 +1,86 @@
+"""`vqmon import`."""
+
+import functools
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vqmon._errors import VqmonError
+from vqmon_engine.calls import duplicates
+from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli.shell import err, out, progress_bars
+from vqmon_engine.ingest.files import Loaded, load_file
+from vqmon_engine.ingest.notation import DateOrder, DecimalMark
+from vqmon_engine.ingest.privacy import redacted
+from vqmon_engine.ingest.textfiles import open_text
+from vqmon_engine.jobs.runner import Runner
+from vqmon_engine.settings import load_settings
+from vqmon_engine.store import StoreError, open_store
+
+_HIDDEN = "SELECT count() FROM duplicate_calls FINAL"
+
+
+def command(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files, or - for stdin.")],
+    decimal: Annotated[
+        DecimalMark | None, typer.Option(help="The decimal mark, if the file does not show it.")
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None, typer.Option(help="How to read 01/02/2026, if the file does not show it.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="Such as cp1251. UTF-8 and UTF-16 are recognised.")
+    ] = None,
+) -> None:
+    """Load events from JSON Lines, a JSON array or CSV, compressed or not.
+
+    Bad rows are set aside (see `vqmon rejected list`), the rest loads, and the exit code is 1.
+    Importing a file twice changes nothing.
+    """
+    settings = load_settings()
+    code = 0
+    with open_store(settings) as store:
+        hidden = store.value(_HIDDEN)
+        for path in files:
+            try:
+                with open_text(path, encoding) as file, progress_bars() as bars:
+                    loaded = load_file(
+                        store,
+                        settings,
+                        file,
+                        decimal=decimal,
+                        date_order=date_order,
+                        on_progress=functools.partial(bars, printable(path.name)),
+                    )
+            except StoreError:
+                raise
+            except VqmonError as error:
+                loaded = Loaded(error=str(error))
+            for problem in loaded.problems:
+                _warn(f"{problem.origin}: {redacted(problem.reason, settings)}")
+            _summarise(path, loaded)
+            code = max(code, 2 if loaded.error else int(loaded.rejected > 0))
+        with progress_bars() as bars:
+            failed = Runner(store, settings, [duplicates.job]).run_once(bars)
+        if (copies := store.value(_HIDDEN) - hidden) > 0:
+            _warn(f"{copies:,} calls repeat the id or the request of another, and count once.")
+    raise typer.Exit(max(code, int(bool(failed))))
+
+
+def _summarise(path: Path, loaded: Loaded) -> None:
+    if more := loaded.rejected - len(loaded.problems):
+        _warn(f"... and {more:,} more: see `vqmon rejected list`")
+    if any(": name the " in problem.reason for problem in loaded.problems):
+        _warn("Use --decimal, --date-order or --encoding to say how the file is written.")
+    for note in loaded.notes:
+        _warn(f"{path}: {note}")
+    if loaded.error:
+        _warn(f"vqmon: {loaded.error}")
+    if loaded.accepted or loaded.rejected or not loaded.error:
+        summary = f"{path}: {loaded.accepted:,} events loaded, {loaded.rejected:,} rejected"
+        out.print(printable(summary), soft_wrap=True)
+
+
+def _warn(message: str) -> None:
+    err.print(printable(message), soft_wrap=True)

@@ -1,0 +1,1 @@
+"""The ways events get into the store, and out of it again."""

@@ -1,0 +1,217 @@
+"""Makes events of rows that are only roughly in the event format."""
+
+import ast
+import difflib
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, get_args
+
+import msgspec
+import msgspec.inspect as types
+
+from vqmon._events import Event, decode
+from vqmon_engine.ingest.notation import Notation, epoch_seconds
+from vqmon_engine.ingest.privacy import TEXT_FIELDS
+from vqmon_engine.ingest.spreadsheets import column_name
+
+_ALIASES = {
+    "completion_tokens": "output_tokens",
+    "conversation_id": "conversation",
+    "prompt_tokens": "input_tokens",
+    "timestamp": "ts",
+    "user_id": "user",
+}
+_IDS = {"id", "call_id", "versus_call_id", "parent_id", "response_id", "user", "conversation"}
+_MAPS = ("tags", "params", "experiments", "arm_shares")
+# "NA" or "none" may well be a segment's name, but is never a number or a parent.
+_NULL_ANYWHERE = {"", "NULL", "null", "\\N", "#N/A"}
+_NULL_IN_FIGURES = {"null", "none", "nan", "na", "n/a", "<na>", "nil", "-", "–", "—"}
+_TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "falsch", "faux"), False),
+}
+_MOST_IGNORED = 50
+
+
+def _plain(kind: types.Type) -> types.Type:
+    if isinstance(kind, types.Metadata):
+        return _plain(kind.type)
+    if isinstance(kind, types.UnionType) and len(kind.types) == 2:
+        return _plain(kind.types[0])
+    return kind
+
+
+_FIELDS = {
+    str(struct.tag): {field.name: _plain(field.type) for field in struct.fields}
+    for struct in types.multi_type_info(get_args(Event))
+    if isinstance(struct, types.StructType)
+}
+FIELD_NAMES = {"type", *(name for fields in _FIELDS.values() for name in fields)}
+NUMBER_FIELDS = {
+    name
+    for fields in _FIELDS.values()
+    for name, kind in fields.items()
+    if isinstance(kind, types.IntType | types.FloatType)
+}
+
+
+def field_name(title: str) -> str:
+    name = title if title in FIELD_NAMES else column_name(title)
+    return _ALIASES.get(name, name)
+
+
+def load_json(text: bytes | str) -> Any:
+    """Also takes the NaN and the halved emoji that Python and JavaScript write."""
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError) as error:
+        try:
+            value = json.loads(text if isinstance(text, str) else text.decode())
+            return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+        except UnicodeDecodeError:
+            raise ValueError("not valid UTF-8: name the file's encoding") from None
+        except (ValueError, RecursionError):
+            raise ValueError(str(error)) from None
+
+
+class Coercion:
+    def __init__(self, notation: Notation) -> None:
+        self._notation = notation
+        self.ignored: set[str] = set()  # the titles of values that had no place in their event
+
+    def event(self, row: object, new_id: Callable[[], str]) -> Event:
+        """Raises ValueError with the reason."""
+        if not isinstance(row, dict):
+            raise ValueError("not a JSON object")
+        given, titles = _by_field(row)
+        kind = str(given.pop("type", "")).strip().lower() or _infer_type(given)
+        fields = _FIELDS.get(kind)
+        if fields is None:
+            raise ValueError(f"`type` is not one of {', '.join(_FIELDS)}: {kind[:40]!r}")
+        event: dict[str, Any] = {"type": kind}
+        for name, value in given.items():
+            if name in fields:
+                try:
+                    value = self._convert(name, fields[name], value)
+                except (ValueError, OverflowError) as error:
+                    raise ValueError(f"`{name}`: {error}") from None
+                if value is not None:
+                    event[name] = value
+            elif len(self.ignored) < _MOST_IGNORED:
+                self.ignored.add(titles[name])
+        if "id" not in event:
+            event["id"] = new_id()
+        return decode(msgspec.json.encode(event))
+
+    def _convert(self, name: str, kind: types.Type, value: Any) -> Any:
+        if isinstance(value, float) and math.isnan(value):
+            return None
+        if name in TEXT_FIELDS:
+            return _as_text(value)
+        if isinstance(value, str):
+            value = value.strip()
+            is_label = isinstance(kind, types.StrType) and name not in _IDS
+            if not value or (not is_label and value.lower() in _NULL_IN_FIGURES):
+                return None
+        if name == "ts":
+            if isinstance(value, str):
+                return self._notation.time(value)
+            return epoch_seconds(value) if type(value) in (int, float) else value
+        if name == "v":
+            return self._number(value, whole=True)
+        return _identifier(value) if name in _IDS else self._as(kind, value)
+
+    def _as(self, kind: types.Type, value: Any) -> Any:
+        match kind:
+            case types.IntType() | types.FloatType():
+                return self._number(value, whole=isinstance(kind, types.IntType))
+            case types.StrType():
+                return value if isinstance(value, dict | list) else _as_text(value)
+            case types.LiteralType():
+                return str(value).lower().replace("canceled", "cancelled")
+            case types.BoolType():
+                return _TRUTHS.get(str(value).lower(), value)
+            case types.ListType() if isinstance(value, str):
+                is_literal = value.startswith("[")
+                return _literal(value) if is_literal else re.split(r"\s*[,;|]\s*", value)
+            case types.DictType():
+                value = _literal(value) if isinstance(value, str) else value
+                if isinstance(value, dict):
+                    inner = _plain(kind.value_type)
+                    return {str(k): self._as(inner, v) for k, v in value.items() if v is not None}
+            case types.UnionType() if isinstance(value, dict | list):
+                return _as_text(value)
+        return value
+
+    def _number(self, value: Any, *, whole: bool) -> Any:
+        if isinstance(value, str):
+            value = self._notation.number(value, whole=whole)
+        if isinstance(value, float) and not math.isfinite(value):
+            raise ValueError(f"{value} is not a finite number")
+        return int(value) if whole and isinstance(value, float) and value.is_integer() else value
+
+    def describe_ignored(self) -> str:
+        def describe(title: str) -> str:
+            name = field_name(title)
+            if name in FIELD_NAMES:
+                return f"{title} (belongs to another type of event)"
+            guess = difflib.get_close_matches(name, FIELD_NAMES, 1, 0.75)
+            return title[:60] + (f" (did you mean {guess[0]}?)" if guess else "")
+
+        return ", ".join(map(describe, sorted(self.ignored)))
+
+
+def _by_field(row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The values that are there, and their titles, under the names of the event format."""
+    given: dict[str, Any] = {}
+    titles: dict[str, str] = {}
+    for title, value in row.items():
+        if value is None or (isinstance(value, str) and value in _NULL_ANYWHERE):
+            continue
+        head, _, key = title.partition(".")
+        name = field_name(head if key and head.lower() in _MAPS else title)
+        if key and name in _MAPS and isinstance(given.get(name, {}), dict):
+            given[name] = {**given.get(name, {}), key: value}
+        elif name not in given or title == name:
+            given[name] = value
+        elif given[name] != value and name in FIELD_NAMES and titles[name] != name:
+            raise ValueError(f"`{titles[name]}` and `{title}` disagree")
+        titles[name] = name if titles.get(name) == name else title
+    return given, titles
+
+
+def _infer_type(given: Mapping[str, Any]) -> str:
+    if "device" in given and "energy_j" in given and not given.keys() & {"model", "app", "name"}:
+        return "gpu"
+    if "duration_s" in given:
+        return "call"
+    if given.keys() & {"call_id", "score", "value_usd"}:
+        return "feedback"
+    return "drop" if given.keys() >= {"reason", "count"} else "call"
+
+
+def _identifier(value: Any) -> Any:
+    if isinstance(value, bool | dict | list):
+        return value
+    text = str(value)
+    if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", text):
+        raise ValueError(f"{text!r} has been rounded by a spreadsheet")
+    # A column of numbers with gaps comes out of a data frame as 17.0.
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _literal(text: str) -> Any:
+    """A JSON value in a cell, or Python's way of printing one."""
+    try:
+        return load_json(text)
+    except ValueError:
+        try:
+            return load_json(json.dumps(ast.literal_eval(text)))
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            raise ValueError("not valid JSON") from None

@@ -1,0 +1,154 @@
+"""Keeps what could not be read as an event, redacted, and tries it again on request."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from vqmon._events import MAX_EVENT_BYTES
+from vqmon._settings import Settings
+from vqmon_engine.ingest.coercion import FIELD_NAMES, Coercion, field_name, load_json
+from vqmon_engine.ingest.notation import Notation
+from vqmon_engine.ingest.privacy import TEXT_FIELDS, flags, protect, redacted, stored_user
+from vqmon_engine.store import Row, Store
+from vqmon_exporters.clickhouse.tables import Rejected, write_events, write_rejected
+
+# A long id or time can look like a card number, and would be useless redacted.
+_LEFT_ALONE = FIELD_NAMES - {*TEXT_FIELDS, "tags", "params"}
+_KEY_FIELDS = {"user": "", "id": "call:", "parent_id": "call:", "conversation": "conversation:"}
+_KEY_IN_TEXT = re.compile(
+    rf"""(["']({"|".join(_KEY_FIELDS)})["']\s*:\s*)("(?:[^"\\]|\\.)*"?|'[^']*'?|-?\d+)"""
+)
+_PAGE = 200
+
+
+def set_aside(store: Store, settings: Settings, rejected: Sequence[Rejected]) -> None:
+    if not rejected:
+        return
+    cleaned = [_clean(letter, settings) for letter in rejected]
+    keys = [owner_keys(letter.payload) for letter in cleaned]
+    forgotten = set(
+        store.column(
+            """SELECT arrayJoin({keys:Array(String)}) AS key
+            WHERE SHA256(key) IN (SELECT user_hash FROM forgotten)""",
+            keys=set().union(*keys),
+        )
+    )
+    kept = (letter for letter, its in zip(cleaned, keys, strict=True) if not its & forgotten)
+    write_rejected(store.backend.insert, kept)
+
+
+def owner_keys(payload: bytes) -> set[str]:
+    """The user, call and conversation that a payload names, as the table `forgotten` has them."""
+    with contextlib.suppress(ValueError):
+        if isinstance(row := load_json(payload), dict):
+            named = ((field_name(title), value) for title, value in row.items())
+            return {f"{_KEY_FIELDS[n]}{v}" for n, v in named if n in _KEY_FIELDS and v != ""}
+    found = _KEY_IN_TEXT.findall(payload.decode(errors="replace"))
+    return {_KEY_FIELDS[name] + _unquoted(value) for _, name, value in found}
+
+
+def pages(store: Store, origin: str = "") -> Iterator[list[Row]]:
+    """The dead letters whose origin starts with `origin`, a few at a time."""
+    last = ""
+    while page := store.rows(
+        f"""
+        SELECT id, origin, payload FROM dead_letters FINAL
+        WHERE id > {{last:String}} AND startsWith(origin, {{origin:String}})
+        ORDER BY id LIMIT {_PAGE}""",
+        last=last,
+        origin=origin,
+    ):
+        yield page
+        last = page[-1]["id"]
+
+
+def discard(store: Store, ids: Sequence[str]) -> None:
+    if ids:
+        store.execute("ALTER TABLE dead_letters DELETE WHERE id IN {ids:Array(String)}", ids=ids)
+
+
+def replay(store: Store, settings: Settings, origin: str = "") -> tuple[int, int]:
+    """Read dead letters as leniently as a file. Returns how many loaded, and how many are left."""
+    # The file that could settle an ambiguous number is not at hand.
+    coercion = Coercion(Notation(prefer_point=False))
+    loaded: list[str] = []
+    seen = 0
+    for page in pages(store, origin):
+        seen += len(page)
+        events = []
+        for letter in page:
+            with contextlib.suppress(ValueError):
+                row = load_json(letter["payload"] or "")
+                events.append(coercion.event(row, letter["id"].__str__))
+                loaded.append(letter["id"])
+        protect(events, settings)
+        write_events(store.backend.insert, events)
+    discard(store, loaded)
+    return len(loaded), seen - len(loaded)
+
+
+def _clean(letter: Rejected, settings: Settings) -> Rejected:
+    payload = letter.payload.strip()
+    try:
+        row = load_json(payload) if len(payload) <= MAX_EVENT_BYTES else None
+        if not isinstance(row, dict):
+            raise ValueError
+        payload = msgspec.json.encode(_clean_row(row, settings))
+    except (ValueError, RecursionError):
+        text = payload[: MAX_EVENT_BYTES + 10_000].decode(errors="replace")
+        payload = _clean_text(text, settings).encode(errors="replace")
+    return Rejected(letter.origin, redacted(letter.reason, settings), payload)
+
+
+def _clean_row(row: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    cleaned = {}
+    for title, value in row.items():
+        name = field_name(title)
+        if name == "user" and value not in (None, "") and settings.user_key:
+            value = stored_user(str(value), settings)
+        elif name not in _LEFT_ALONE or isinstance(value, dict | list) or _is_prose(name, value):
+            value = _clean_value(value, settings)
+        cleaned[title] = value
+    texts = [row.get("output_text"), row.get("input_text")]
+    if any(texts) and row.get("flags") is None and all(isinstance(t, str | None) for t in texts):
+        # A replay could not find them again in the redacted text.
+        cleaned |= {
+            "flags": flags(texts[0], texts[1], settings),
+            "scan_rate": row.get("sample_rate"),
+        }
+    return cleaned
+
+
+def _is_prose(name: str, value: object) -> bool:
+    return name not in _KEY_FIELDS and isinstance(value, str) and not value.isdigit()
+
+
+def _clean_value(value: Any, settings: Settings) -> Any:
+    if isinstance(value, dict):
+        return {key: _clean_value(inner, settings) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_clean_value(inner, settings) for inner in value]
+    return _clean_text(value, settings) if isinstance(value, str) else value
+
+
+def _clean_text(text: str, settings: Settings) -> str:
+    """Redacts all but the keys by which `forget` finds it."""
+    pieces, end = [], 0
+    for match in _KEY_IN_TEXT.finditer(text):
+        value = match[3]
+        if match[2] == "user" and settings.user_key:
+            value = f'"{stored_user(_unquoted(value), settings)}"'
+        if len(value) <= 300:
+            pieces += [redacted(text[end : match.start()], settings), match[1], value]
+            end = match.end()
+    return "".join([*pieces, redacted(text[end:], settings)])
+
+
+def _unquoted(value: str) -> str:
+    try:
+        return str(load_json(value))
+    except ValueError:
+        return value.strip("\"'")

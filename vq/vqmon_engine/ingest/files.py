@@ -1,0 +1,245 @@
+"""Loads a file of events: JSON Lines, a JSON array or CSV."""
+
+import codecs
+import contextlib
+import functools
+import hashlib
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from vqmon._errors import VqmonError
+from vqmon._events import Event, decode
+from vqmon._settings import Settings
+from vqmon_engine.ingest import json_values
+from vqmon_engine.ingest.coercion import (
+    FIELD_NAMES,
+    NUMBER_FIELDS,
+    Coercion,
+    field_name,
+    load_json,
+)
+from vqmon_engine.ingest.events import ingest
+from vqmon_engine.ingest.notation import DateOrder, DecimalMark, Notation
+from vqmon_engine.ingest.spreadsheets import NoHeaderError, Table, column_name
+from vqmon_engine.ingest.textfiles import TextFile
+from vqmon_engine.store import Store
+from vqmon_exporters.clickhouse.tables import Rejected
+
+_BATCH_BYTES = 12 << 20
+_BATCH_ROWS = 40_000
+_PROBLEMS_KEPT = 20
+
+
+@dataclass
+class Loaded:
+    accepted: int = 0
+    rejected: int = 0
+    problems: list[Rejected] = field(default_factory=list)  # the first few
+    notes: list[str] = field(default_factory=list)
+    error: str = ""  # why the end of the file was not reached
+
+
+@dataclass
+class _Batch:
+    events: list[Event] = field(default_factory=list)
+    rejected: list[Rejected] = field(default_factory=list)
+    size: int = 0
+
+
+def load_file(
+    store: Store,
+    settings: Settings,
+    file: TextFile,
+    *,
+    decimal: DecimalMark | None = None,
+    date_order: DateOrder | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Loaded:
+    """Store the good rows, and the bad ones as dead letters. Loading again changes nothing."""
+    loaded = Loaded()
+    reader = _Reader(file, settings, decimal, date_order)
+    writing: Future[Any] | None = None
+    # The next batch is parsed while the store takes this one.
+    with ThreadPoolExecutor(1) as writer:
+        for batch in reader.batches():
+            if writing:
+                writing.result()
+            writing = writer.submit(ingest, store, settings, batch.events, batch.rejected)
+            loaded.accepted += len(batch.events)
+            loaded.rejected += len(batch.rejected)
+            loaded.problems += batch.rejected[: _PROBLEMS_KEPT - len(loaded.problems)]
+            if on_progress:
+                on_progress(file.position, file.size)
+        if writing:
+            writing.result()
+    loaded.notes, loaded.error = file.notes, reader.error
+    return loaded
+
+
+class _Reader:
+    def __init__(
+        self,
+        file: TextFile,
+        settings: Settings,
+        decimal: DecimalMark | None,
+        date_order: DateOrder | None,
+    ) -> None:
+        self._file = file
+        self._hides_users = settings.user_key is not None
+        self._notation: dict[str, Any] = {"decimal": decimal, "date_order": date_order}
+        self._coercion = Coercion(Notation(**self._notation))
+        self._content: Callable[[], Iterable[bytes]] = tuple
+        self._rows_read = 0
+        self._batch = _Batch()
+        self.error = ""
+
+    def batches(self) -> Iterator[_Batch]:
+        try:
+            for _ in self._read():
+                batch = self._batch
+                rows = len(batch.events) + len(batch.rejected)
+                if batch.size >= _BATCH_BYTES or rows >= _BATCH_ROWS:
+                    self._batch = _Batch()
+                    yield batch
+        except VqmonError as error:
+            self.error = str(error)
+        if ignored := self._coercion.describe_ignored():
+            self._file.note(f"ignored {ignored}")
+        yield self._batch
+
+    def _read(self) -> Iterator[None]:
+        """Adds to the batch, pausing now and then."""
+        head = self._file.head().decode(errors="replace")
+        if json_values.is_document(head):
+            return self._read_document()
+        if not head.strip() or head.lstrip().startswith("{"):
+            return self._read_lines()
+        try:
+            table = Table(
+                self._file,
+                _is_header,
+                is_number=lambda name: field_name(name) in NUMBER_FIELDS,
+                is_time=lambda name: field_name(name) == "ts",
+                **self._notation,
+            )
+        except NoHeaderError:
+            if re.search(r'[\r\n]\s*\{\s*"', head):
+                return self._read_lines()
+            raise VqmonError(
+                f"{self._file.name} is neither JSON nor CSV with a header row that names `ts`"
+            ) from None
+        return self._read_table(table)
+
+    def _read_lines(self) -> Iterator[None]:
+        self._content = lambda: itertools.chain.from_iterable(self._file.blocks())
+        first_line = 1
+        for lines in self._file.blocks():
+            block = b"".join(lines)
+            self._batch.size += len(block)
+            if self._has_exact_keys(block) and (events := _decode_all(lines)):
+                self._batch.events += events
+                self._rows_read += len(events)
+            else:
+                for number, line in enumerate(lines, first_line):
+                    if line := line.removeprefix(codecs.BOM_UTF8).strip():
+                        self._add_json(number, line)
+            first_line += len(lines)
+            yield
+
+    def _read_document(self) -> Iterator[None]:
+        self._content = lambda: (text for _, text in json_values.values(self._file))
+        for number, text in json_values.values(self._file):
+            self._batch.size += len(text)
+            self._add_json(number, text)
+            yield
+
+    def _read_table(self, table: Table) -> Iterator[None]:
+        self._coercion = Coercion(table.notation)
+        self._content = lambda: (ascii(sorted(row.cells.items())).encode() for row in table)
+        # `tags.Plan` must keep the spelling of its key.
+        dotted = {column_name(title): title for title in table.titles if "." in title}
+        for row in table:
+            self._batch.size += len(row.text)
+            self._rows_read += 1
+            cells = {dotted.get(name, name): cell for name, cell in row.cells.items()}
+            if row.problem:
+                # With the columns out of line, any cell may be the user.
+                text = "" if self._hides_users else row.text.encode(errors="replace").decode()
+                user = cells.get("user", "").encode(errors="replace").decode()
+                self._reject(row.line, row.problem, {"row": text.strip(), "user": user})
+            else:
+                self._add(row.line, cells)
+            yield
+
+    def _add_json(self, line: int, text: bytes) -> None:
+        self._rows_read += 1
+        if self._has_exact_keys(text):
+            with contextlib.suppress(ValueError):
+                self._batch.events.append(decode(text))
+                return
+        try:
+            row = load_json(text)
+        except ValueError as error:
+            self._reject(line, str(error), text)
+        else:
+            self._add(line, row)
+
+    def _add(self, line: int, row: object) -> None:
+        try:
+            self._batch.events.append(self._coercion.event(row, self._new_id))
+        except ValueError as error:
+            self._reject(line, str(error), row)
+
+    def _reject(self, line: int, reason: str, row: object) -> None:
+        payload = row if isinstance(row, bytes) else msgspec.json.encode(row)
+        origin = f"{os.path.basename(self._file.name)}:{line}"
+        self._batch.rejected.append(Rejected(origin, reason, payload))
+
+    def _has_exact_keys(self, lines: bytes) -> bool:
+        """The fast decoder would pass over `Input_Tokens` without a word."""
+        try:
+            _key_checker(frozenset(self._coercion.ignored)).decode_lines(lines)
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+    def _new_id(self) -> str:
+        return f"{self._hash}-{self._rows_read}"
+
+    @functools.cached_property
+    def _hash(self) -> str:
+        """Of the rows and not the bytes, so that a copy with other line endings is no new data."""
+        digest = hashlib.sha256()
+        with contextlib.suppress(VqmonError):  # reported when the loading gets there
+            for row in self._content():
+                digest.update(b"".join(row.split()))
+        return digest.hexdigest()[:24]
+
+
+def _is_header(names: list[str]) -> bool:
+    known = FIELD_NAMES.intersection(map(field_name, names))
+    return "ts" in known and len(known) > 1
+
+
+def _decode_all(lines: list[bytes]) -> list[Event]:
+    try:
+        return list(map(decode, lines))
+    except ValueError:
+        return []
+
+
+@functools.lru_cache(maxsize=4)
+def _key_checker(ignored: frozenset[str]) -> "msgspec.json.Decoder[Any]":
+    keys = FIELD_NAMES | {key for key in ignored if key.isidentifier()}
+    names = {f"key{number}": key for number, key in enumerate(keys)}
+    fields = [(name, msgspec.Raw, None) for name in names]
+    return msgspec.json.Decoder(
+        msgspec.defstruct("Keys", fields, rename=names, forbid_unknown_fields=True, gc=False)
+    )

@@ -1,0 +1,47 @@
+"""Redacts text and hashes users on arrival, since not every sender is our SDK."""
+
+from collections.abc import Iterable
+
+from vqmon._events import Call, Event
+from vqmon._redaction import RedactionSettings, flags_for, redact
+from vqmon._settings import Settings
+
+TEXT_FIELDS = ("input_text", "output_text", "system_text", "context_text")
+
+
+def protect(events: Iterable[Event], settings: Settings) -> None:
+    """Changes the events in place. Doing it twice changes nothing more."""
+    key = settings.user_key
+    for event in events:
+        if type(event) is not Call:
+            continue
+        if key and event.user:
+            event.user = stored_user(event.user, settings)
+        if event.input_text or event.output_text or event.system_text or event.context_text:
+            _protect_text(event, settings)
+
+
+def stored_user(user: str, settings: Settings) -> str:
+    if not settings.user_key:
+        return user
+    from vqmon._calls.identity import hash_user
+
+    return hash_user(user, settings.user_key.get_secret_value())
+
+
+def redacted(text: str, settings: Settings) -> str:
+    return redact(text, settings.section("redaction", RedactionSettings))[0]
+
+
+def flags(output_text: str | None, input_text: str | None, settings: Settings) -> list[str]:
+    return flags_for(output_text, input_text, settings.section("redaction", RedactionSettings))
+
+
+def _protect_text(call: Call, settings: Settings) -> None:
+    if call.flags is None:
+        # Only calls that came with text can be scanned here.
+        call.flags = flags(call.output_text, call.input_text, settings)
+        call.scan_rate = call.sample_rate
+    for name in TEXT_FIELDS:
+        if text := getattr(call, name):
+            setattr(call, name, redacted(text, settings))
