@@ -1,0 +1,243 @@
+"""The app's side of the writer thread: submitting, waiting, forking and exiting.
+
+`submit` may run inside a signal handler or a finalizer, so nothing here waits on a lock without a
+deadline, and the app's threads touch neither disk nor network.
+"""
+
+import atexit
+import contextlib
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from queue import Empty, SimpleQueue
+from typing import Any, Protocol
+
+from vqmon import _runtime
+from vqmon._delivery import pump
+from vqmon._delivery.pump import Listener, Pump, Request
+
+_TICK_S = 0.05
+_WAKE_ITEMS = 128
+_PAUSE_ITEMS = 512  # few, since an item may keep a whole reply alive
+_MAX_ITEMS = 50_000
+_STALLED_S = 2.0
+_HANDOFF_S = 0.5
+_LAST_WRITE_S = 0.25
+_DEFAULT_PAUSE_S = 0.01
+_DEFAULT_EXIT_S = 2.0
+
+
+class Pending(Protocol):
+    def to_events(self) -> list[dict[str, Any]]: ...
+
+
+class _Writer:
+    """All that a forked child must not share with its parent."""
+
+    def __init__(self) -> None:
+        self.pump = Pump(_queue)
+        self.thread: threading.Thread | None = None
+        self.starting = threading.Lock()
+        self.turn = threading.Lock()
+        self.signals: SimpleQueue[None] = SimpleQueue()
+        self.hands_off = False
+        self.exit_spent_s = 0.0
+        self.has_exited = False
+
+    def wake(self) -> None:
+        if self.signals.empty():
+            self.signals.put(None)
+
+    def run(self) -> None:
+        while not self.has_exited:
+            with self.turn:
+                self.pump.cycle()
+            if len(_queue) < _WAKE_ITEMS and not self.pump.requests:
+                with contextlib.suppress(Empty):
+                    self.signals.get(timeout=_TICK_S)
+
+    def run_here(self, timeout: float) -> None:
+        """For when Python is exiting, or gives us no thread."""
+        if self.turn.acquire(timeout=max(timeout, 0)):
+            try:
+                self.pump.cycle()
+            finally:
+                self.turn.release()
+
+    def is_stalled(self) -> bool:
+        return time.monotonic() - self.pump.progress_at > _STALLED_S
+
+
+_queue: deque[Any] = deque()
+_attend_at = 0  # the length of the queue from which `submit` has more to do
+_writer = _Writer()
+_inherited: list[_Writer] = []
+
+
+def submit(item: dict[str, Any] | Pending) -> None:
+    """Hand over an event, or an object whose `to_events` is to run on the writer thread."""
+    _queue.append(item)
+    if len(_queue) >= _attend_at:
+        try:
+            _attend(_writer)
+        except Exception:
+            _runtime.internal_error("submit")
+
+
+def add_idle_hook(hook: Callable[[], object]) -> None:
+    """Run `hook` on each tick of the writer, and before each flush. It may submit."""
+    pump.idle_hooks.append(hook)
+
+
+def start() -> None:
+    """Start the writer ahead of the first `submit`, for the sake of idle hooks or exporters."""
+    global _attend_at
+    writer = _writer
+    if writer.thread or writer.has_exited or not writer.starting.acquire(blocking=False):
+        return
+    try:
+        if writer.thread is None:
+            writer.pump.progress_at = time.monotonic()
+            writer.hands_off = _may_be_terminated()
+            thread = threading.Thread(target=writer.run, name="vqmon writer", daemon=True)
+            with contextlib.suppress(RuntimeError):  # out of threads, or Python is exiting
+                thread.start()
+                writer.thread = thread
+                _attend_at = 0 if writer.hands_off else _WAKE_ITEMS
+    finally:
+        writer.starting.release()
+
+
+@contextlib.contextmanager
+def intercept(listener: Listener) -> Iterator[None]:
+    """Meanwhile, each finished event goes to `listener` and not to the destinations."""
+    settle(30)
+    pump.listeners.append(listener)
+    try:
+        yield
+    finally:
+        settle(30)
+        pump.listeners.remove(listener)
+
+
+def settle(timeout: float) -> None:
+    """Wait until the queue has been worked off, whatever the destinations do."""
+    if _writer.thread or _queue:
+        _ask(time.monotonic() + timeout, to_destinations=False)
+
+
+def flush(timeout: float, *, patient: bool = True) -> bool:
+    """Unless `patient`, give up on a destination as soon as it has failed once more."""
+    deadline = time.monotonic() + timeout
+    request = _ask(deadline, to_destinations=True)
+    if not request.is_answered:
+        return False
+    tickets = request.tickets.items()
+    _wait(lambda: all(outlet.is_settled(ticket, patient) for outlet, ticket in tickets), deadline)
+    return request.is_stored and all(outlet.done >= ticket for outlet, ticket in tickets)
+
+
+def reconfigured() -> None:
+    if _writer.thread:
+        settle(_STALLED_S)  # which also closes the old files
+    elif _runtime.settings().export:
+        start()  # there may be a backlog to send, or a port to open
+
+
+def start_afresh() -> None:
+    """In a forked child: the parent sends what the parent had."""
+    global _writer, _attend_at
+    _inherited.append(_writer)  # never freed: finalizers would talk on the parent's sockets
+    _queue.clear()
+    _writer, _attend_at = _Writer(), 0
+
+
+def _attend(writer: _Writer) -> None:
+    if writer.thread is None:
+        start()
+    if writer.thread is threading.current_thread():
+        return
+    if writer.has_exited or (writer.thread is None and not writer.starting.locked()):
+        writer.run_here(0 if writer.is_stalled() else _LAST_WRITE_S)
+    elif writer.hands_off and not writer.is_stalled():
+        _ask(time.monotonic() + _HANDOFF_S, to_destinations=False)
+    elif len(_queue) >= _WAKE_ITEMS:
+        writer.wake()
+    if len(_queue) >= _PAUSE_ITEMS and not writer.is_stalled():
+        # Calls that never wait leave the writer too little of the GIL, so lend it some.
+        pipeline = writer.pump.pipeline
+        pause = pipeline.spool.limits.max_pause_s if pipeline else _DEFAULT_PAUSE_S
+        _wait(lambda: len(_queue) < _WAKE_ITEMS, time.monotonic() + pause)
+    if len(_queue) > _MAX_ITEMS:
+        _queue.pop()
+        writer.pump.overflow += 1
+
+
+def _may_be_terminated() -> bool:
+    """A pool ends its workers with SIGTERM as soon as their last result is in."""
+    process = sys.modules.get("multiprocessing.process")
+    return bool(process and process.current_process().daemon)
+
+
+def _ask(deadline: float, *, to_destinations: bool) -> Request:
+    writer, request = _writer, Request(deadline, to_destinations)
+    if writer.thread is threading.current_thread():
+        return request
+    start()
+    writer.pump.requests.append(request)
+    if writer.has_exited or (writer.thread is None and not writer.starting.locked()):
+        writer.run_here(deadline - time.monotonic())
+    else:
+        writer.wake()
+        _wait(lambda: request.is_answered, deadline)
+    return request
+
+
+def _wait(is_done: Callable[[], bool], deadline: float) -> None:
+    nap = 0.0001
+    while not is_done() and (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(nap, left))
+        nap = min(nap * 2, 0.005)
+
+
+def _flush_for_exit() -> None:
+    """Runs when the main thread ends and again at exit, within one budget of time."""
+    writer, started = _writer, time.monotonic()
+    try:
+        if writer.thread is None:
+            writer.pump.run_hooks()
+            if writer.thread is None and not _queue:
+                return
+        if writer.pump.pipeline is None:  # the budget is known once the settings are read
+            settle(_DEFAULT_EXIT_S - writer.exit_spent_s)
+        pipeline = writer.pump.pipeline
+        budget = pipeline.spool.limits.exit_timeout_s if pipeline else _DEFAULT_EXIT_S
+        left = started + budget - writer.exit_spent_s - time.monotonic()
+        if left > 0:
+            flush(left, patient=False)
+        if not writer.is_stalled():
+            settle(_LAST_WRITE_S)
+    except Exception:
+        _runtime.internal_error("exit")
+    writer.exit_spent_s += time.monotonic() - started
+
+
+def _exit() -> None:
+    global _attend_at
+    writer = _writer
+    _flush_for_exit()
+    writer.has_exited, _attend_at = True, 0  # from here on, `submit` writes by itself
+    if writer.pump.pipeline and writer.turn.acquire(timeout=0 if writer.is_stalled() else 0.1):
+        try:
+            writer.pump.pipeline.abandon()
+        finally:
+            writer.turn.release()
+
+
+atexit.register(_exit)
+# Earlier than atexit: threads can still be started, the app's own exporters are still open, and it
+# is also run by a multiprocessing child, which skips atexit.
+with contextlib.suppress(AttributeError, RuntimeError):
+    threading._register_atexit(_flush_for_exit)  # type: ignore[attr-defined]
