@@ -167,8 +167,13 @@ def decode(line: bytes) -> Event:
 
 
 def json_schema() -> dict[str, Any]:
+    schema = msgspec.json.schema(Event)
+    schema["$defs"]["Feedback"]["anyOf"] = [
+        {"required": ["call_id"]},
+        {"required": ["conversation"]},
+    ]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "vqmon event",
-        **msgspec.json.schema(Event),
+        **schema,
     }

@@ -107,4 +107,4 @@ def _series(found: tallies.Tallies) -> list[tuple[tuple[str, ...], Any]]:
     return series[:MOST_SERIES]
 
 
-job = Job("score", _note, inputs=("unit_sums",), tick=_score, lane="figures", every_s=3)
+job = Job("score", _note, inputs=("unit_sums",), tick=_score, lane="watch", every_s=5)
