@@ -21,7 +21,8 @@ _KEY_FIELDS = {"user": "", "id": "call:", "parent_id": "call:", "conversation": 
 _KEY_IN_TEXT = re.compile(
     rf"""(["']({"|".join(_KEY_FIELDS)})["']\s*:\s*)("(?:[^"\\]|\\.)*"?|'[^']*'?|-?\d+)"""
 )
-_PAGE = 200
+_OF_ORIGIN = "startsWith(origin, {origin:String})"
+_PAGE = 1000
 
 
 def set_aside(store: Store, settings: Settings, rejected: Sequence[Rejected]) -> None:
@@ -50,13 +51,34 @@ def owner_keys(payload: bytes) -> set[str]:
     return {_KEY_FIELDS[name] + _unquoted(value) for _, name, value in found}
 
 
+def newest(store: Store, origin: str, limit: int) -> tuple[list[Row], int]:
+    """Some of the dead letters whose origin starts with `origin`, and how many there are."""
+    letters = store.rows(
+        f"""
+        SELECT arrived, origin, reason, payload FROM dead_letters FINAL WHERE {_OF_ORIGIN}
+        ORDER BY arrived DESC, length(origin), origin LIMIT {limit}""",
+        origin=origin,
+    )
+    return letters, _count(store, origin)
+
+
+def clear(store: Store, origin: str) -> int:
+    count = _count(store, origin)
+    store.execute(f"ALTER TABLE dead_letters DELETE WHERE {_OF_ORIGIN}", origin=origin)
+    return count
+
+
+def _count(store: Store, origin: str) -> int:
+    sql = f"SELECT count() FROM dead_letters FINAL WHERE {_OF_ORIGIN}"
+    return int(store.value(sql, origin=origin))
+
+
 def pages(store: Store, origin: str = "") -> Iterator[list[Row]]:
-    """The dead letters whose origin starts with `origin`, a few at a time."""
     last = ""
     while page := store.rows(
         f"""
         SELECT id, origin, payload FROM dead_letters FINAL
-        WHERE id > {{last:String}} AND startsWith(origin, {{origin:String}})
+        WHERE id > {{last:String}} AND {_OF_ORIGIN}
         ORDER BY id LIMIT {_PAGE}""",
         last=last,
         origin=origin,

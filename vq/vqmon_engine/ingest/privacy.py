@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from vqmon._calls.identity import hash_user
 from vqmon._events import Call, Event
 from vqmon._redaction import RedactionSettings, flags_for, redact
 from vqmon._settings import Settings
@@ -24,8 +25,6 @@ def protect(events: Iterable[Event], settings: Settings) -> None:
 def stored_user(user: str, settings: Settings) -> str:
     if not settings.user_key:
         return user
-    from vqmon._calls.identity import hash_user
-
     return hash_user(user, settings.user_key.get_secret_value())
 
 

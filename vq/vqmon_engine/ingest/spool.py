@@ -2,13 +2,11 @@
 
 import threading
 
+from vqmon._delivery.destinations import LOCAL
 from vqmon._delivery.spool import Spool
-
 from vqmon._settings import Settings
 from vqmon_engine.ingest.events import ingest_lines
 from vqmon_engine.store import Store
-
-LOCAL = "local"
 
 
 def drain_spool(store: Store, settings: Settings, stop: threading.Event | None = None) -> int:

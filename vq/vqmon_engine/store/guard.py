@@ -30,7 +30,8 @@ _NAMES = """
     SELECT 'table function' AS kind, lower(name) AS name FROM system.table_functions
     UNION ALL SELECT 'function', lower(name) FROM system.functions
         WHERE categories IN ('AI', 'Introspection')
-    UNION ALL SELECT 'database', lower(name) FROM system.databases WHERE name != currentDatabase()"""
+    UNION ALL SELECT 'database', lower(name) FROM system.databases
+        WHERE name != currentDatabase()"""
 
 
 class QueryError(VqmonError):

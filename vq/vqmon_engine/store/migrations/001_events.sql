@@ -56,7 +56,8 @@ CREATE TABLE IF NOT EXISTS raw_calls (
     sample_rate Nullable(Float64),
     flags Array(LowCardinality(String)),
     scan_rate Nullable(Float64),  -- null when the call was not scanned
-    sampled Bool  -- it came with text, even if that has since expired
+    sampled Bool,  -- it came with text, even if that has since expired
+    INDEX arrival arrived TYPE minmax
 )
 ENGINE = ReplacingMergeTree PARTITION BY toYYYYMM(ts) ORDER BY (ts, id)
 SETTINGS fsync_after_insert = 1
@@ -75,6 +76,7 @@ ENGINE = ReplacingMergeTree ORDER BY (id, ts)
 SETTINGS index_granularity = 512, fsync_after_insert = 1
 COMMENT 'figures';
 
+-- The SHA-256 of each forgotten user, and of 'call:' and the id of their calls that name no user.
 CREATE TABLE IF NOT EXISTS forgotten (
     user_hash FixedString(32),
     arrived DateTime('UTC') DEFAULT now()
@@ -129,7 +131,8 @@ SELECT
     if(c.flags = [''], NULL, coalesce(nullIf(c.scan_rate, 0), 1)) AS scan_rate,
     coalesce(c.input_text, c.output_text, c.context_text) IS NOT NULL AS sampled
 FROM (
-    SELECT *, user != '' AND SHA256(user) IN (SELECT user_hash FROM forgotten) AS erase
+    SELECT *,
+        SHA256(if(user = '', concat('call:', id), user)) IN (SELECT user_hash FROM forgotten) AS erase
     FROM inbox_calls
 ) AS c;
 

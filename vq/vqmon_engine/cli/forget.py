@@ -1,0 +1,26 @@
+"""`vqmon forget`."""
+
+from typing import Annotated
+
+import typer
+
+from vqmon_engine.cli.shell import err, out
+from vqmon_engine.ingest.forgetting import forget
+from vqmon_engine.settings import load_settings
+from vqmon_engine.store import open_store
+
+
+def command(
+    user: Annotated[str, typer.Option(metavar="ID", help="As the app gave it, or as stored.")],
+) -> None:
+    """Erase one person's text and identifiers everywhere. This cannot be undone.
+
+    Their calls stay in the totals. Events of theirs that arrive later are erased on arrival.
+    """
+    settings = load_settings()
+    with open_store(settings) as store:
+        erased = forget(store, settings, user)
+    out.print(f"Erased from {erased.calls:,} calls and {erased.dead_letters:,} rejected events.")
+    if erased.needs_key:
+        err.print("Some users are stored hashed: run this again with the app's VQMON_USER_KEY set.")
+        raise typer.Exit(1)

@@ -1,0 +1,36 @@
+"""`vqmon query`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from vqmon_engine.cli._tables import print_table
+from vqmon_engine.cli.shell import Json, err, print_json
+from vqmon_engine.ingest import backlog
+from vqmon_engine.settings import load_settings
+from vqmon_engine.store import open_store
+from vqmon_engine.store.guard import run_query
+
+
+def command(
+    sql: Annotated[str, typer.Argument(help="ClickHouse SQL, or - to read it from stdin.")],
+    as_json: Json = False,
+) -> None:
+    """Run read-only SQL on the views calls, feedback, findings, incidents and alerts.
+
+    Prints a table on a terminal, tab-separated values into a pipe, and with --json one object a
+    line. Example: vqmon query "SELECT model, sum(cost_usd) FROM calls GROUP BY model"
+    """
+    settings = load_settings()
+    with open_store(settings) as store:
+        result = run_query(store, sys.stdin.read() if sql == "-" else sql)
+        # Otherwise an engine is running, and is about to catch up.
+        waiting = backlog.describe(store, settings) if store.kind == "embedded" else ""
+    if as_json:
+        for row in result.rows:
+            print_json(dict(zip(result.names, row, strict=True)))
+    else:
+        print_table(result)
+    if waiting:
+        err.print(f"{waiting}: `vqmon compute` brings the figures up to date.", soft_wrap=True)

@@ -1,0 +1,79 @@
+"""Reads the stored events back out, in the format in which they came."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from vqmon._events import Call, Drop, Feedback, Gpu
+from vqmon_engine.ingest.privacy import TEXT_FIELDS
+from vqmon_engine.store import Store
+
+_PAGE_ROWS = 10_000
+_SOURCES = (
+    (Call, "raw_calls", "call_events"),
+    (Feedback, "raw_feedback", "raw_feedback FINAL"),
+    (Gpu, "raw_gpu", "raw_gpu FINAL"),
+    (Drop, "raw_drops", "raw_drops FINAL"),
+)
+_ABSENT: tuple[object, ...] = (None, "", [], {})
+
+
+def export_events(
+    store: Store,
+    write: Callable[[bytes], object],
+    start: float,
+    end: float,
+    on_progress: Callable[[str, int, int], None] = lambda *_: None,
+) -> int:
+    """Write the events from `start` up to `end`, a page at a time. Returns how many."""
+    written = 0
+    for kind, table, source in _SOURCES:
+        tag = kind.__struct_config__.tag
+        columns = ", ".join(name for name in kind.__struct_fields__ if name != "v")
+        pages = list(_pages(store, table, round(start * 1e6), round(end * 1e6)))
+        for done, page in enumerate(pages):
+            on_progress(f"{tag} events", done, len(pages))
+            found = store.execute(
+                f"SELECT 1 AS v, '{tag}' AS type, {columns} FROM {source} WHERE {page} "
+                "ORDER BY ts, id FORMAT JSONEachRow"
+            )
+            events = list(map(_as_event, msgspec.json.Decoder().decode_lines(found)))
+            write(msgspec.json.Encoder().encode_lines(events))
+            written += len(events)
+        on_progress(f"{tag} events", len(pages), len(pages))
+    return written
+
+
+def _pages(store: Store, table: str, start_us: int, end_us: int) -> Iterator[str]:
+    """Conditions that split the period's rows into pages."""
+    period = (
+        f"ts >= fromUnixTimestamp64Micro(toInt64({start_us}), 'UTC') "
+        f"AND ts < fromUnixTimestamp64Micro(toInt64({end_us}), 'UTC')"
+    )
+    rows, first, last = store.rows(f"""
+        SELECT count(), toUnixTimestamp64Micro(min(ts)), toUnixTimestamp64Micro(max(ts))
+        FROM {table} WHERE {period}""")[0].values()
+    if rows > _PAGE_ROWS and first < last:
+        middle = (first + last + 1) // 2
+        yield from _pages(store, table, first, middle)
+        yield from _pages(store, table, middle, last + 1)
+    else:
+        shares = math.ceil(rows / _PAGE_ROWS)
+        yield from (f"{period} AND cityHash64(id) % {shares} = {n}" for n in range(shares))
+
+
+def _as_event(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in row.items()
+        if value or (value is not False and value not in _ABSENT) or _empty_counts(name, row)
+    }
+
+
+def _empty_counts(name: str, row: dict[str, Any]) -> bool:
+    """An empty reply differs from none kept, and a clean scan from no scan."""
+    if name == "flags":
+        return row["scan_rate"] is not None
+    return row[name] == "" and name in (*TEXT_FIELDS, "reason")
