@@ -1,1 +1,25 @@
 """Observability for LLM calls: value, cost, carbon and safety."""
+
+from vqmon._calls.context import context
+from vqmon._calls.decorator import monitor
+from vqmon._calls.feedback import feedback
+from vqmon._calls.frames import last_call_id
+from vqmon._calls.recording import record
+from vqmon._calls.variants import variant
+from vqmon._errors import SettingsError, VqmonError
+from vqmon._readers.detection import register_reader
+from vqmon._runtime import configure, flush
+
+__all__ = [
+    "SettingsError",
+    "VqmonError",
+    "configure",
+    "context",
+    "feedback",
+    "flush",
+    "last_call_id",
+    "monitor",
+    "record",
+    "register_reader",
+    "variant",
+]

@@ -1,0 +1,69 @@
+"""The settings in the form that the hot path needs, made afresh after `configure` and a fork."""
+
+from vqmon import _runtime
+from vqmon._calls.values import label
+
+
+class Config:
+    def __init__(self) -> None:
+        # Imported here, so that `import vqmon` does not load pydantic.
+        from vqmon._calls.endpoints import Endpoints
+        from vqmon._calls.settings import CaptureSettings
+        from vqmon._redaction import RedactionSettings, flags_for
+
+        settings = _runtime.settings()
+        capture = settings.section("capture", CaptureSettings)
+        self.disabled = settings.disabled
+        self.clients = capture.clients and not settings.disabled
+        self.ask_stream_usage = capture.ask_stream_usage
+        self.max_text_chars = capture.max_text_chars
+        self.scan_outputs = settings.section("redaction", RedactionSettings).scan_outputs
+        self.flags_for = flags_for
+        self.short_texts: dict[str, str] = {}  # redacted tags: the same few come again and again
+        self.sample_rate = settings.sample_rate
+        self.user_key = settings.user_key.get_secret_value() if settings.user_key else None
+        self.zone = label(settings.zone)
+        self.endpoints = Endpoints(settings.endpoints)
+        names = ("app", "environment", "release")
+        self.labels = {name: label(getattr(settings, name)) for name in names}
+        self.labels = {name: value for name, value in self.labels.items() if value}
+        self._sampled_pools: set[str] = set()
+
+    def sample_pool(self, pool: str) -> None:
+        if pool not in self._sampled_pools:
+            self._sampled_pools.add(pool)
+            from vqmon._gpu import ensure_sampler
+
+            ensure_sampler(pool)
+
+
+current: Config | None = None
+_resets = 0
+
+
+def load() -> Config:
+    """Callers on the hot path write `config.current or config.load()`."""
+    global current
+    resets = _resets
+    loaded = Config()
+    if loaded.clients:
+        from vqmon._calls.patching import patch_clients
+
+        patch_clients()
+    if resets == _resets:  # else `configure` ran meanwhile
+        current = loaded
+    return loaded
+
+
+def warn(message: str) -> None:
+    """Tell of a mistake in the app's use of vqmon, without raising."""
+    _runtime.warn(message, message)
+
+
+def _forget() -> None:
+    global current, _resets
+    _resets += 1
+    current = None
+
+
+_runtime.on_reset(_forget)

@@ -1,0 +1,235 @@
+"""`vqmon.monitor`, as a decorator and as a context manager."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any, Literal, NamedTuple, TypeVar, overload
+
+import msgspec
+
+from vqmon import _runtime
+from vqmon._calls import config, tree
+from vqmon._calls.arguments import ArgumentReader, argument_reader
+from vqmon._calls.context import take_own
+from vqmon._calls.frames import Frame, here, latest_awaited
+from vqmon._calls.identity import to_id
+from vqmon._calls.results import fail, settle
+from vqmon._calls.tree import Spec
+from vqmon._calls.values import label
+
+F = TypeVar("F", bound=Callable[..., Any])
+Kind = Literal["llm", "tool", "retrieval", "function"]
+
+_KINDS = ("llm", "tool", "retrieval", "function")
+
+
+class MonitoredCall(NamedTuple):
+    id: str | None  # None while vqmon is disabled
+
+
+class Monitor:
+    """What `monitor(...)` returns: a decorator, and a block that is recorded as one call."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._frames: list[Frame] = []
+
+    def __call__(self, function: F) -> F:
+        return _wrap(function, self._spec)  # type: ignore[no-any-return]
+
+    def __enter__(self) -> MonitoredCall:
+        outer = here.get()
+        frame = _begin(self._spec, None, (), {})
+        # A frame of its own, since a new root's frame does not lead back to where it started.
+        inner = frame or Frame(outer.scope, None, outer.exchange)
+        block = Frame(inner.scope, inner.call, inner.exchange, outer)
+        self._frames.append(block)
+        here.set(block)
+        return MonitoredCall(to_id(block.call.key) if block.call else None)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        frame = take_own(self._frames)
+        frame.leave()
+        if frame.call is not None and error is not None:
+            fail(frame, error)
+        elif frame.call is not None:
+            settle(frame, None)
+
+    async def __aenter__(self) -> MonitoredCall:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+@overload
+def monitor(
+    function: F,
+    /,
+    *,
+    app: str | None = None,
+    name: str | None = None,
+    kind: Kind | None = None,
+    model: str | None = None,
+    provider: str | None = None,
+    pool: str | None = None,
+) -> F: ...
+
+
+@overload
+def monitor(
+    function: str | None = None,
+    /,
+    *,
+    app: str | None = None,
+    name: str | None = None,
+    kind: Kind | None = None,
+    model: str | None = None,
+    provider: str | None = None,
+    pool: str | None = None,
+) -> Monitor: ...
+
+
+def monitor(
+    function: Any = None,
+    /,
+    *,
+    app: str | None = None,
+    name: str | None = None,
+    kind: Kind | None = None,
+    model: str | None = None,
+    provider: str | None = None,
+    pool: str | None = None,
+) -> Any:
+    """Record each call of a function, or each run of a `with` block, and the requests made in it.
+
+    It works on plain and async functions, generators, and functions that return a stream. `name`
+    defaults to the function's. `kind` marks a tool or a retrieval step. `model`, `provider` and
+    `pool` (the GPUs that serve the model) fill in what the requests do not show.
+    """
+    if kind is not None and kind not in _KINDS:
+        raise ValueError(f"`kind` must be one of {', '.join(_KINDS)}, not {kind!r}")
+    if isinstance(function, str):
+        function, name = None, name or function
+    spec = Spec(label(name) or "", label(app), kind, label(model), label(provider), label(pool))
+    return Monitor(spec) if function is None else _wrap(function, spec)
+
+
+def _wrap(function: Any, spec: Spec) -> Any:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(_wrap(function.__func__, spec))
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"`monitor` goes on a function or a method, not on {function!r}")
+    if not spec.name:
+        spec = msgspec.structs.replace(spec, name=_name_of(function))
+    read = argument_reader(function)
+    if inspect.iscoroutinefunction(function):
+        return functools.update_wrapper(_async_wrapper(function, spec, read), function)
+    wrapper = functools.update_wrapper(_plain_wrapper(function, spec, read), function)
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        return _GeneratorFunction(wrapper, function)
+    return wrapper
+
+
+def _plain_wrapper(function: Any, spec: Spec, read: ArgumentReader) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        frame = _begin(spec, read, args, kwargs)
+        if frame is None:
+            return function(*args, **kwargs)
+        token = here.set(frame)
+        try:
+            result = function(*args, **kwargs)
+        except BaseException as error:
+            fail(frame, error)
+            raise
+        finally:
+            here.reset(token)
+        return settle(frame, result)
+
+    return wrapper
+
+
+def _async_wrapper(function: Any, spec: Spec, read: ArgumentReader) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        frame = _begin(spec, read, args, kwargs)
+        if frame is None or frame.call is None:
+            return await function(*args, **kwargs)
+        if frame.call.root is None:
+            latest_awaited.key = frame.call.key
+        token = here.set(frame)
+        try:
+            result = await function(*args, **kwargs)
+        except BaseException as error:
+            fail(frame, error)
+            raise
+        finally:
+            try:  # noqa: SIM105
+                here.reset(token)
+            except ValueError:  # a task that was dropped is closed in some other context
+                pass
+        return settle(frame, result)
+
+    return wrapper
+
+
+def _begin(
+    spec: Spec, read: ArgumentReader | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Frame | None:
+    try:
+        current = config.current or config.load()
+        if current.disabled:
+            return None
+        frame = tree.begin(spec, current, here.get())
+        if read is not None:
+            read(frame.call, args, kwargs)  # type: ignore[arg-type]
+        return frame
+    except Exception:
+        _runtime.internal_error("starting a call")
+        return None
+
+
+class _GeneratorFunction:
+    """Passes for a generator function, with `inspect` and so with frameworks.
+
+    A real one could not see the context that it was called in, since its body first runs when it
+    is iterated: for a streamed web response, after the handler has left `with vqmon.context(...)`.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_original", "_wrapper")
+
+    def __init__(self, wrapper: Callable[..., Any], function: Any) -> None:
+        self._wrapper = wrapper
+        functools.update_wrapper(self, wrapper)
+        self.__wrapped__ = function
+        while isinstance(function, functools.partial):
+            function = function.func
+        self._original = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._wrapper(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(FunctionType):
+            raise AttributeError(name)
+        return getattr(self._original, name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return FunctionType
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return repr(self._wrapper)
+
+
+def _name_of(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    name = getattr(function, "__qualname__", None) or type(function).__qualname__
+    return label(name.rpartition("<locals>.")[2]) or ""

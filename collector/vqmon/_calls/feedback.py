@@ -1,0 +1,76 @@
+"""`vqmon.feedback`: a rating or a value, from any process, at any later time."""
+
+import time
+from typing import Any
+
+from vqmon import _delivery, _runtime
+from vqmon._calls import config
+from vqmon._calls.identity import new_key, to_id
+from vqmon._calls.values import label, number
+
+_MAX_ID_BYTES = 128
+
+
+def feedback(
+    call_id: str | None = None,
+    *,
+    score: float | None = None,
+    value_usd: float | None = None,
+    name: str | None = None,
+    conversation: object = None,
+    versus_call_id: str | None = None,
+) -> None:
+    """Rate a call or a conversation with a `score` from 0 to 1, or say what it was worth.
+
+    The latest feedback for a target and `name` wins. With `versus_call_id` it is a preference: a
+    score of 1 favours `call_id`, 0 the other call. Bad feedback is logged and counted as dropped.
+    """
+    try:
+        current = config.current or config.load()
+        if current.disabled:
+            return
+        event: dict[str, Any] = {"v": 1, "id": to_id(new_key()), "ts": time.time()}
+        try:
+            event |= feedback_fields(call_id, score, value_usd, name, conversation, versus_call_id)
+        except ValueError as problem:
+            config.warn(f"feedback was dropped: {problem}")
+            event |= {"type": "drop", "reason": "bad_feedback", "count": 1}
+            if "app" in current.labels:
+                event["app"] = current.labels["app"]
+        _delivery.submit(event)
+    except Exception:
+        _runtime.internal_error("feedback")
+
+
+def feedback_fields(
+    call_id: object = None,
+    score: object = None,
+    value_usd: object = None,
+    name: object = None,
+    conversation: object = None,
+    versus_call_id: object = None,
+) -> dict[str, Any]:
+    """Raises ValueError with the reason."""
+    fields: dict[str, Any] = {
+        "type": "feedback",
+        "call_id": label(call_id),
+        "conversation": label(conversation),
+        "versus_call_id": label(versus_call_id),
+        "name": label(name),
+        "score": number(score, 0, 1),
+        "value_usd": number(value_usd, -1e15),
+    }
+    fields = {key: value for key, value in fields.items() if value is not None}
+    if "call_id" not in fields and "conversation" not in fields:
+        raise ValueError("it needs a `call_id` or a `conversation`")
+    if any(len(fields.get(key, "").encode()) > _MAX_ID_BYTES for key in fields if "id" in key):
+        raise ValueError(f"a call id has at most {_MAX_ID_BYTES} bytes")
+    if score is not None and "score" not in fields:
+        raise ValueError("`score` must be a number from 0 to 1")
+    if value_usd is not None and "value_usd" not in fields:
+        raise ValueError("`value_usd` must be a finite number")
+    if score is None and value_usd is None:
+        raise ValueError("it needs a `score` or a `value_usd`")
+    if "versus_call_id" in fields and not fields.keys() >= {"call_id", "score"}:
+        raise ValueError("a preference needs a `call_id` and a `score`")
+    return fields

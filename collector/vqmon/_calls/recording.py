@@ -1,0 +1,173 @@
+"""Requests that no client reported: a reply that was returned or yielded, and `vqmon.record`."""
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+from vqmon import _runtime
+from vqmon._calls import config
+from vqmon._calls.frames import here
+from vqmon._calls.tree import MAX_REMEMBERED, Call
+from vqmon._calls.values import as_text, count, number
+from vqmon._readers import detection
+from vqmon._readers.prompts import MAX_HELD_CHARS
+from vqmon._readers.reading import AMOUNTS, COUNTS, Reading
+
+_USAGE = frozenset((*COUNTS, *AMOUNTS))
+
+
+def record(
+    reply: object = None,
+    /,
+    *,
+    model: str | None = None,
+    provider: str | None = None,
+    endpoint: str | None = None,
+    pool: str | None = None,
+    zone: str | None = None,
+    service_tier: str | None = None,
+    response_id: str | None = None,
+    finish_reason: str | None = None,
+    tool_calls: Sequence[str] | None = None,
+    input_tokens: int | None = None,
+    cache_read_tokens: int | None = None,
+    cache_write_tokens: int | None = None,
+    cache_write_1h_tokens: int | None = None,
+    output_tokens: int | None = None,
+    reasoning_tokens: int | None = None,
+    cost_usd: float | None = None,
+    energy_j: float | None = None,
+    ttft_s: float | None = None,
+    logprob_mean: float | None = None,
+    input_text: str | None = None,
+    output_text: str | None = None,
+    system_text: str | None = None,
+    context_text: str | None = None,
+    **unknown: object,
+) -> None:
+    """Inside a monitored call, report a model request that vqmon cannot see or read by itself.
+
+    `reply` is a provider's reply that the function does not return. The fields add to the latest
+    request, and override what was read from it. They start another request if they name another
+    model, or repeat a count that was recorded already.
+    """
+    arguments = dict(locals())
+    try:
+        if (config.current or config.load()).disabled:
+            return
+        call = here.get().call
+        if call is None:
+            config.warn("`record` was ignored: call it inside a monitored function")
+            return
+        if unknown:
+            config.warn(f"`record` has no field {', '.join(sorted(unknown))}")
+        del arguments["reply"], arguments["unknown"]
+        reading = Reading()
+        if reply is not None and detection.read(reading, reply) is None:
+            config.warn(f"`record` cannot read a {type(reply).__name__}: give it the counts")
+        elif reply is not None:
+            add_reply(call, reading, "recorded")
+        if given := _checked(arguments):
+            _add_fields(call, given, is_addition=reply is not None)
+    except Exception:
+        _runtime.internal_error("record")
+
+
+def add_reply(call: Call, reading: Reading, how: str, first: float | None = None) -> None:
+    """Count a reply as a request of `call`, unless it has been counted already."""
+    reading.reader = (call.key, how)
+    reading.request_model = call.model_argument
+    start = call.start
+    if call.seen:
+        latest = call.latest_request()
+        if _was_counted(call, reading):
+            return
+        if latest is not None and how != "recorded" and latest.reading.reader == "fields":
+            given = latest.reading.given or {}
+            if not _names_another_model(given.get("model"), reading):
+                reading.given = {**(reading.given or {}), **given}
+                latest.reading = reading
+                call.remember(reading)
+                return
+        start = max(start, latest.end) if latest else start
+    request = call.add_request(call.scope, reading, call.prompt, start, False)
+    request.end = perf_counter()
+    request.first, request.streamed = first, how == "yielded"
+    request.finish("ok")
+
+
+def _was_counted(call: Call, reading: Reading) -> bool:
+    # What a call recorded or yielded twice is two requests, however alike they are.
+    others = [seen for seen in call.seen or () if seen.reader != reading.reader]
+    if not others:
+        return False
+    has_usage = reading.total_input() is not None or reading.output_tokens is not None
+    if len(others) >= MAX_REMEMBERED or any(reading.is_same_as(seen) for seen in others):
+        return True
+    return not has_usage and not reading.given and any(seen.reader != "fields" for seen in others)
+
+
+def _add_fields(call: Call, given: dict[str, Any], is_addition: bool) -> None:
+    latest = call.latest_request()
+    if latest is not None and (is_addition or call.given is None):
+        earlier = latest.reading.given or {}
+        repeats = not _USAGE.isdisjoint(given.keys() & earlier.keys())
+        if is_addition or not (repeats or _names_another_model(given.get("model"), latest.reading)):
+            latest.reading.given = {**earlier, **given}
+            if not latest.is_timed:
+                latest.end = perf_counter()
+            return
+    if call.given and not _USAGE.isdisjoint(given.keys() & call.given.keys()):
+        _add_recorded_request(call, {})
+    if call.is_running() and given.keys().isdisjoint(COUNTS) and latest is None:
+        call.given = {**(call.given or {}), **given}
+    elif not _USAGE.isdisjoint(given):
+        _add_recorded_request(call, given)
+    else:
+        call.given = {**(call.given or {}), **given}
+
+
+def _add_recorded_request(call: Call, given: dict[str, Any]) -> None:
+    latest = call.latest_request()
+    start = max(call.start, latest.end) if latest else call.start
+    reading = Reading(reader="fields", textless=True, request_model=call.model_argument)
+    if latest is not None and latest.reading.reader == "fields":
+        # In a loop, the model is often named once.
+        earlier = latest.reading.given or {}
+        if "model" not in given:
+            names = ("model", "provider", "endpoint", "pool", "zone")
+            reading.given = {name: earlier[name] for name in names if name in earlier}
+    request = call.add_request(here.get().scope, reading, call.prompt, start, False)
+    reading.given = {**(reading.given or {}), **given}
+    request.end = perf_counter()
+    request.finish("ok")
+
+
+def _names_another_model(model: str | None, reading: Reading) -> bool:
+    names = (reading.model, reading.request_model, (reading.given or {}).get("model"))
+    known = [name for name in names if type(name) is str]
+    if model is None or not known:
+        return False
+    return not any(name == model or name.startswith(model + "-2") for name in known)
+
+
+def _checked(arguments: dict[str, Any]) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for name, value in arguments.items():
+        if value is None:
+            continue
+        if name in COUNTS:
+            value = count(value)
+        elif name in AMOUNTS or name == "ttft_s":
+            value = number(value, 0, 1e8 if name == "ttft_s" else 1e15)
+        elif name == "logprob_mean":
+            value = number(value, -1e6, 0)
+        elif name == "tool_calls":
+            value = [as_text(tool) for tool in value] if isinstance(value, list | tuple) else None
+        else:
+            value = (as_text(value) or "")[:MAX_HELD_CHARS]
+        if value is None:
+            config.warn(f"`record` ignored a bad value of `{name}`")
+        else:
+            given[name] = value
+    return given

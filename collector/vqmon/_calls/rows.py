@@ -1,0 +1,307 @@
+"""Builds the events. All of this runs on the writer thread."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from vqmon._calls.config import Config
+from vqmon._calls.frames import NOBODY, Scope
+from vqmon._calls.identity import fraction, hash_user, random_bits, to_id
+from vqmon._calls.text import storable
+from vqmon._calls.values import MAX_LABEL_CHARS, count, label, number, scalar
+from vqmon._health import output_health
+from vqmon._readers.prompts import MAX_HELD_CHARS, Prompt
+from vqmon._readers.reading import AMOUNTS, COUNTS, Reading
+
+if TYPE_CHECKING:
+    from vqmon._calls.tree import Call, Request
+
+Row = dict[str, Any]
+
+_MAX_TOOL_CALLS = 100
+_MAX_KNOWN_TEXTS = 2000
+_MAX_SCANNED_INPUT = 100_000
+_GIVEN_LABELS = (
+    "model",
+    "provider",
+    "pool",
+    "zone",
+    "service_tier",
+    "response_id",
+    "finish_reason",
+)
+_GIVEN_NUMBERS = (*COUNTS, *AMOUNTS, "ttft_s", "logprob_mean")
+_STEPS = ("tool", "retrieval")
+_NO_PROMPT = Prompt()
+
+
+def for_call(call: "Call") -> Row:
+    """A call's own row, which also stands for its request if that is all that it made."""
+    request, scope = call.only_request, call.scope
+    if request is not None and request.scope is not scope:
+        scope = request.scope.over(scope)
+    row = _start(call, scope, call.key, call.ts_ns / 1e9, call.otel)
+    if call.parent is not None:
+        row["parent_id"] = to_id(call.parent.key)
+    row["duration_s"] = round(call.end - call.start, 6)
+    status, error_type, first = call.status, call.error_type, call.first
+    if call.streamed:
+        row["streamed"] = True
+    if request is None:
+        reading, prompt = _describe_parent(row, call), call.prompt
+    else:
+        reading, prompt = request.reading, request.prompt or call.prompt
+        first = request.first or first
+        if status == "ok":
+            status, error_type = request.status, request.error_type
+        if request.is_timed:
+            row["request_offset_s"] = round(request.start - call.start, 6)
+            row["request_duration_s"] = round(request.end - request.start, 6)
+        if call.given:
+            reading.given = {**call.given, **(reading.given or {})}
+        _describe_request(row, call, request)
+    _add_outcome(row, status, error_type, first and first - call.start)
+    _add_text(row, call, reading, prompt or _NO_PROMPT, call.output)
+    return row
+
+
+def for_request(request: "Request") -> Row:
+    call = request.call
+    ts_ns = call.ts_ns + int((request.start - call.start) * 1e9)
+    key = ts_ns << 64 | random_bits(64)
+    row = _start(call, request.scope, key, ts_ns / 1e9, request.otel or call.otel)
+    row["parent_id"] = to_id(call.key)
+    row["duration_s"] = round(request.end - request.start, 6)
+    _describe_request(row, call, request)
+    first = request.first and max(request.first - request.start, 0)
+    _add_outcome(row, request.status, request.error_type, first)
+    _add_text(row, call, request.reading, request.prompt or _NO_PROMPT, None)
+    return row
+
+
+def _start(call: "Call", scope: Scope, key: int, ts: float, otel: Any) -> Row:
+    config = call.config
+    row = {"v": 1, "type": "call", "id": to_id(key), "ts": ts, **config.labels}
+    if call.spec.name:
+        row["name"] = call.spec.name
+    owner: Call | None = call
+    while owner is not None and owner.spec.app is None:
+        owner = owner.parent
+    if owner is not None:
+        row["app"] = owner.spec.app
+    if scope is not NOBODY:
+        row |= _written(scope, config)[1]
+    shared = (call.root or call).scope.conversation
+    if shared is not None:
+        row["conversation"] = shared
+    if otel is not None:
+        span = sys.modules["opentelemetry.trace"].get_current_span(otel).get_span_context()
+        if span.is_valid:
+            row["trace_id"], row["span_id"] = f"{span.trace_id:032x}", f"{span.span_id:016x}"
+    return row
+
+
+def _written(scope: Scope, config: Config) -> tuple[object, Row, float | None]:
+    """A scope's fields, and where its conversation lies between 0 and 1."""
+    if scope.written is not None and scope.written[0] is config:
+        return scope.written
+    fields: Row = {}
+    if scope.user:
+        fields["user"] = hash_user(scope.user, config.user_key) if config.user_key else scope.user
+    if scope.conversation:
+        fields["conversation"] = scope.conversation
+    if scope.segment:
+        fields["segment"] = scope.segment
+    if scope.tags:
+        fields["tags"] = {
+            _short(key, config): _short(tag, config) for key, tag in scope.tags.items()
+        }
+    if scope.arms:
+        fields["experiments"] = {name: arm for name, (arm, _) in scope.arms.items()}
+        if shares := {name: arm[1] for name, arm in scope.arms.items() if arm[1] is not None}:
+            fields["arm_shares"] = shares
+    draw = fraction("vqmon text", scope.conversation) if scope.conversation else None
+    scope.written = written = (config, fields, draw)
+    return written
+
+
+def _short(value: Any, config: Config) -> Any:
+    """A tag or a parameter, redacted."""
+    if type(value) is not str:
+        return value
+    known = config.short_texts
+    text = known.get(value)
+    if text is None:
+        text = storable(value, MAX_LABEL_CHARS)
+        if len(known) >= _MAX_KNOWN_TEXTS:
+            known.clear()
+        if len(value) <= MAX_LABEL_CHARS:
+            known[value] = text
+    return text
+
+
+def _describe_parent(row: Row, call: "Call") -> Reading:
+    """A call that is not one request: a parent, a tool, or a model call that told us little."""
+    spec, given = call.spec, call.given or {}
+    reading = Reading(textless=True, given=call.given, request_model=call.model_argument)
+    names_model = spec.model or spec.pool or spec.provider or "model" in given or "pool" in given
+    if not call.seen and (spec.kind == "llm" or (spec.kind is None and names_model)):
+        row["kind"] = "llm"
+        _add_reading(row, call, reading)
+        return reading
+    row["kind"] = spec.kind if spec.kind in _STEPS else "function"
+    if call.seen:
+        main: Row = {}
+        _add_reading(main, call, max(reversed(call.seen), key=_weight))
+        row |= {name: main[name] for name in ("model", "provider") if name in main}
+    row |= {name: given[name] for name in AMOUNTS if name in given}
+    return reading
+
+
+def _weight(reading: Reading) -> tuple[bool, int]:
+    """The main request is the one that wrote the most, and of equals the latest."""
+    tokens = (reading.given or {}).get("output_tokens", reading.output_tokens)
+    return bool(tokens or reading.parts), count(tokens) or sum(map(len, reading.parts)) // 4
+
+
+def _describe_request(row: Row, call: "Call", request: "Request") -> None:
+    row["kind"] = "llm"
+    if request.streamed:
+        row["streamed"] = True
+    _add_reading(row, call, request.reading)
+    if request.prompt is not None and request.prompt.params:
+        params = request.prompt.params.items()
+        plain = {
+            name: _short(scalar(value), call.config) for name, value in params if _is_scalar(value)
+        }
+        row["params"] = {name: value for name, value in plain.items() if value is not None}
+
+
+def _is_scalar(value: Any) -> bool:
+    return issubclass(type(value), str | int | float)
+
+
+def _add_reading(row: Row, call: "Call", reading: Reading) -> None:
+    spec, given = call.spec, reading.given
+    asked = _name(reading.request_model) or spec.model
+    if asked is not None:
+        row["model"] = row["request_model"] = asked
+    for name, value in (
+        ("model", reading.model),
+        ("response_id", reading.response_id),
+        ("service_tier", reading.service_tier),
+        ("finish_reason", reading.finish_reason),
+    ):
+        if value is not None and (text := _name(value)):
+            row[name] = text
+    for name, value in (
+        ("input_tokens", reading.total_input()),
+        ("cache_read_tokens", reading.cache_read_tokens),
+        ("cache_write_tokens", reading.cache_write_tokens),
+        ("cache_write_1h_tokens", reading.cache_write_1h_tokens),
+        ("output_tokens", reading.output_tokens),
+        ("reasoning_tokens", reading.reasoning_tokens),
+    ):
+        if value is not None and (tokens := count(value)) is not None:
+            row[name] = tokens
+    if reading.logprob_count:
+        mean = number(reading.logprob_sum / reading.logprob_count, -1e6, 1e-3)
+        if mean is not None:
+            row["logprob_mean"] = min(mean, 0.0)
+    _add_place(row, call, reading)
+    tools = reading.tool_calls
+    if given is not None:
+        row |= {name: text for name in _GIVEN_LABELS if (text := label(given.get(name)))}
+        row |= {name: given[name] for name in _GIVEN_NUMBERS if name in given}
+        tools = given.get("tool_calls", tools)
+    if tools:
+        row["tool_calls"] = [name for tool in tools[:_MAX_TOOL_CALLS] if (name := _name(tool))]
+
+
+def _name(value: Any) -> str | None:
+    """A label from a provider. Anything but text is a malformed reply."""
+    return label(value) if issubclass(type(value), str) else None
+
+
+def _add_place(row: Row, call: "Call", reading: Reading) -> None:
+    spec, config = call.spec, call.config
+    provider, pool, zone = spec.provider or _name(reading.provider), spec.pool, None
+    is_here = pool is not None
+    address = reading.given.get("endpoint", reading.endpoint) if reading.given else reading.endpoint
+    if address:
+        place = config.endpoints.locate(address)
+        if place.endpoint:
+            row["endpoint"] = place.endpoint
+        provider, zone, is_here = place.provider or provider, place.zone, place.is_local
+        pool = place.pool or (None if place.is_hosted else pool)
+    if provider:
+        row["provider"] = provider
+    if pool:
+        row["pool"] = pool
+    if zone := zone or (config.zone if is_here and pool else None):
+        row["zone"] = zone
+
+
+def _add_outcome(row: Row, status: str | None, error_type: str | None, ttft: float | None) -> None:
+    row["status"] = status
+    if error_type is not None:
+        row["error_type"] = label(error_type)
+    if ttft is not None:
+        row.setdefault("ttft_s", round(ttft, 6))
+
+
+def _add_text(
+    row: Row, call: "Call", reading: Reading, prompt: Prompt, returned: str | None
+) -> None:
+    config, parts, given = call.config, reading.parts, reading.given
+    output = "".join(parts) if parts else returned if reading.textless else None
+    asked, system, context = prompt.input, prompt.system, prompt.context
+    if given is not None:
+        output, asked = given.get("output_text", output), given.get("input_text", asked)
+        system, context = given.get("system_text", system), given.get("context_text", context)
+    is_step = row["kind"] in _STEPS
+    if output is not None or not reading.textless:
+        row["output_chars"] = len(output or "")
+        if not is_step:
+            row["health"] = _health(row, reading, prompt, output)
+    elif "finish_reason" in row:
+        row["health"] = _health(row, reading, prompt, None)
+
+    is_kept = _is_sampled(call)
+    if config.scan_outputs or is_kept:
+        said, typed = output and output[:MAX_HELD_CHARS], asked and asked[:_MAX_SCANNED_INPUT]
+        if is_step and call.parent is not None:
+            said, typed = None, said  # what a step finds is the model's input, not its answer
+        if said or typed or not reading.textless:
+            row["flags"] = config.flags_for(said, typed)
+            if not config.scan_outputs:
+                row["scan_rate"] = config.sample_rate
+    row["sample_rate"] = config.sample_rate
+    if is_kept:
+        for name, text in (
+            ("input_text", asked),
+            ("output_text", output),
+            ("system_text", system),
+            ("context_text", context),
+        ):
+            if text:
+                row[name] = storable(text, config.max_text_chars)
+
+
+def _health(row: Row, reading: Reading, prompt: Prompt, output: str | None) -> list[str]:
+    if row["status"] != "ok" or reading.refused:
+        output = None  # what is missing from it was not the model's to write
+    elif output is None and not reading.textless:
+        output = ""
+    problems = output_health(
+        output,
+        finish_reason=row.get("finish_reason"),
+        wants_json=prompt.params is not None and "response_format" in prompt.params,
+        has_tool_calls="tool_calls" in row,
+    )
+    return [*problems, "refused"] if reading.refused else problems
+
+
+def _is_sampled(call: "Call") -> bool:
+    root = call.root or call
+    draw = None if root.scope is NOBODY else _written(root.scope, call.config)[2]
+    return ((root.key & 0xFFFFFFFF) / 2**32 if draw is None else draw) < call.config.sample_rate

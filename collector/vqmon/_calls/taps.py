@@ -1,0 +1,217 @@
+"""Listens in on a client's stream, which stays an object of the client's own class."""
+
+import copy
+import weakref
+from collections.abc import Callable, Iterator
+from types import AsyncGeneratorType, GeneratorType
+from typing import Any
+
+import msgspec
+
+from vqmon import _runtime
+from vqmon._calls.results import REQUEST_ATTRIBUTE
+from vqmon._calls.tree import outcome
+from vqmon._calls.watching import RequestWatch
+from vqmon._readers.views import fields
+
+_MAX_BODY_BYTES = 64 * 2**20
+
+
+def tap_stream(stream: Any, watch: RequestWatch, hides_usage: bool) -> Any:
+    if type(stream) is GeneratorType:  # google-genai
+        return _tap(stream, watch)
+    if type(stream) is AsyncGeneratorType:
+        return _AsyncTap(stream, watch, hides_usage)
+    if "_iterator" in vars(stream):
+        # Its iterator refers back to it. A copy is free of that cycle, so dropping it shows at once.
+        stream = copy.copy(stream)
+    if hasattr(stream, "__anext__"):
+        stream._iterator = _AsyncTap(stream._iterator, watch, hides_usage)
+        _on_close(stream.response, "aclose", weakref.ref(watch), lambda seen: seen.is_busy)
+    else:
+        chunks = _tap(stream._iterator, watch)
+        running = weakref.ref(chunks)
+        stream._iterator = _without_usage(chunks) if hides_usage else chunks
+        _on_close(stream.response, "close", weakref.ref(watch), lambda _: _is_running(running()))
+    setattr(stream, REQUEST_ATTRIBUTE, watch.request)
+    return stream
+
+
+def _tap(chunks: Iterator[Any], watch: RequestWatch) -> Iterator[Any]:
+    see = watch.see
+    try:
+        for chunk in chunks:
+            see(chunk)
+            yield chunk
+    except GeneratorExit:
+        watch.drop()
+        raise
+    except BaseException as error:
+        watch.end(*outcome(error))
+        raise
+    watch.end("ok")
+
+
+def _is_running(generator: Any) -> bool:
+    return generator is not None and generator.gi_running
+
+
+def _without_usage(chunks: Iterator[Any]) -> Iterator[Any]:
+    return (chunk for chunk in chunks if not _is_usage(chunk))
+
+
+def _is_usage(chunk: Any) -> bool:
+    """The chunk that we asked for. It has no choices, which the app does not expect."""
+    data = fields(chunk)
+    return data.get("usage") is not None and not data.get("choices")
+
+
+class _AsyncTap:
+    """Not a generator itself: an event loop that shuts down would close the two at once."""
+
+    def __init__(self, chunks: Any, watch: RequestWatch, hides_usage: bool) -> None:
+        self._chunks = chunks
+        self._watch = watch
+        self._hides_usage = hides_usage
+
+    def __aiter__(self) -> "_AsyncTap":
+        return self
+
+    async def __anext__(self) -> Any:
+        watch = self._watch
+        while True:
+            watch.is_busy = True
+            try:
+                chunk = await self._chunks.__anext__()
+            except BaseException as error:
+                watch.end(*outcome(None if type(error) is StopAsyncIteration else error))
+                raise
+            finally:
+                watch.is_busy = False
+            watch.see(chunk)
+            if not (self._hides_usage and _is_usage(chunk)):
+                return chunk
+
+    async def aclose(self) -> None:
+        self._watch.close()
+        await self._chunks.aclose()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._chunks, name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._chunks)
+
+
+def _on_close(
+    response: Any,
+    name: str,
+    watch: Callable[[], RequestWatch | None],
+    is_busy: Callable[[RequestWatch], bool],
+) -> None:
+    """The `.stream()` helpers close the HTTP response behind the stream's back."""
+
+    def closing(close: Callable[[], Any]) -> Any:
+        # While a chunk is being read, it is the stream closing its response, and it ends by itself.
+        if (seen := watch()) is not None and not is_busy(seen):
+            seen.close()
+        return close()
+
+    _intercept_once(response, name, closing)
+
+
+def _intercept_once(target: Any, name: str, interceptor: Callable[..., Any]) -> None:
+    ref, earlier = weakref.ref(target), vars(target).get(name)
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        if (alive := ref()) is None:
+            return None
+        vars(alive).pop(name, None)
+        if earlier is not None:
+            setattr(alive, name, earlier)
+        return interceptor(getattr(alive, name), *args, **kwargs)
+
+    setattr(target, name, method)
+
+
+class _Body:
+    """Reads a raw HTTP body as it goes by: server-sent events, or one JSON document."""
+
+    def __init__(self, watch: RequestWatch) -> None:
+        self.watch = watch
+        self._pieces: list[bytes] = []
+        self._size = 0
+
+    def add(self, data: bytes) -> None:
+        try:
+            self._size += len(data)
+            if self._size > _MAX_BODY_BYTES:
+                self._pieces.clear()
+            self._pieces.append(data)
+            if self.watch.request.streamed and b"\n" in data:
+                *lines, rest = b"".join(self._pieces).split(b"\n")
+                self._pieces, self._size = [rest], len(rest)
+                for line in lines:
+                    self._read(line)
+        except Exception:
+            _runtime.internal_error("reading a raw reply")
+
+    def end(self, error: BaseException | None) -> None:
+        if error is None:
+            self._read(b"".join(self._pieces))
+        self._pieces = []
+        self.watch.end(*outcome(error))
+
+    def _read(self, document: bytes) -> None:
+        if self.watch.request.streamed:
+            if not document.startswith(b"data:"):
+                return
+            document = document[5:]
+        try:
+            data = msgspec.json.decode(document)
+        except (ValueError, RecursionError):  # such as "[DONE]"
+            return
+        self.watch.see(data)
+
+
+def tap_body(response: Any, watch: RequestWatch) -> None:
+    """For `with_raw_response` and `with_streaming_response`, which leave parsing to the app."""
+    body = _Body(watch)
+    if (content := vars(response).get("_content")) is not None:
+        body.add(content)
+        body.end(None)
+        return
+
+    def tap(iter_bytes: Any, *args: Any, **kwargs: Any) -> Iterator[bytes]:
+        pieces = iter_bytes(*args, **kwargs)
+        try:
+            watch.is_busy = True
+            for piece in pieces:
+                watch.is_busy = False
+                body.add(piece)
+                yield piece
+                watch.is_busy = True
+        except BaseException as error:
+            body.end(error)
+            raise
+        body.end(None)
+
+    async def async_tap(aiter_bytes: Any, *args: Any, **kwargs: Any) -> Any:
+        pieces = aiter_bytes(*args, **kwargs)
+        try:
+            watch.is_busy = True
+            async for piece in pieces:
+                watch.is_busy = False
+                body.add(piece)
+                yield piece
+                watch.is_busy = True
+        except BaseException as error:
+            body.end(error)
+            raise
+        body.end(None)
+
+    is_async = hasattr(response.stream, "__aiter__")
+    reading, closing = ("aiter_bytes", "aclose") if is_async else ("iter_bytes", "close")
+    _intercept_once(response, reading, async_tap if is_async else tap)
+    _on_close(response, closing, weakref.ref(watch), lambda seen: seen.is_busy)

@@ -1,0 +1,77 @@
+"""`vqmon.variant`: assigns users to the arms of an experiment."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from vqmon._calls import config
+from vqmon._calls.frames import OUTSIDE, Frame, Scope, here
+from vqmon._calls.identity import fraction
+from vqmon._calls.values import label, number
+
+T = TypeVar("T")
+
+
+def variant(
+    experiment: str, arms: Sequence[T] | Mapping[T, float], weights: Sequence[float] | None = None
+) -> T:
+    """The current user's arm, which is the same in every process. Later calls are tagged with it.
+
+    Without a user it goes by the conversation. With neither it is the first arm, and nothing is
+    tagged. Weights need not add up to 1, and may be given as the values of a dict of arms.
+    """
+    if isinstance(arms, str) or not (choices := list(arms)):
+        raise ValueError(f"the experiment {experiment!r} needs a list of at least one arm")
+    if weights is None and isinstance(arms, Mapping):
+        weights = list(arms.values())
+    shares, name = _shares(weights, len(choices)), label(experiment)
+    if shares is None or name is None:
+        config.warn(
+            f"everyone gets the first arm of the experiment {experiment!r}: it needs a name, and "
+            "one weight for each arm, with none below 0 and one above"
+        )
+        return choices[0]
+    frame = here.get()
+    scope = frame.scope.over(frame.call.scope) if frame.call else frame.scope
+    unit = scope.user or scope.conversation
+    if unit is None:
+        return choices[0]
+    position = _pick(fraction(name, unit), shares)
+    if arm := label(choices[position]):
+        _tag(frame, Scope(scope.user, scope.conversation, arms={name: (arm, shares[position])}))
+    return choices[position]
+
+
+def _shares(weights: Sequence[float] | None, arms: int) -> list[float] | None:
+    try:
+        sizes = [1.0] * arms if weights is None else [number(weight) for weight in weights]
+    except TypeError:
+        return None
+    valid = [size for size in sizes if size is not None]
+    whole = math.fsum(valid)
+    return [size / whole for size in valid] if len(sizes) == len(valid) == arms and whole else None
+
+
+def _pick(point: float, shares: list[float]) -> int:
+    edge = 0.0
+    for position, share in enumerate(shares):
+        edge += share
+        if point < edge:
+            return position
+    return max(position for position, share in enumerate(shares) if share)  # lost to rounding
+
+
+def _tag(innermost: Frame, assigned: Scope) -> None:
+    """Tag the running calls, and the enclosing blocks that are for the same user."""
+    arms = Scope(arms=assigned.arms)
+    unit = assigned.user or assigned.conversation
+    frame: Frame | None = innermost
+    while frame is not None and frame is not OUTSIDE:
+        if frame is innermost or unit == (frame.scope.user or frame.scope.conversation):
+            frame.scope = arms.over(frame.scope)
+        frame = frame.outer
+    call = innermost.call
+    while call is not None and call.status is None:
+        if assigned.may_be(call.scope):
+            call.scope = arms.over(call.scope)
+        call = call.parent

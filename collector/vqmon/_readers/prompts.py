@@ -1,0 +1,172 @@
+"""Takes from a request its latest user turn, system prompt, tool results and safe parameters.
+
+Only strings and numbers are kept, so the app is free to change its messages afterwards.
+"""
+
+import json
+from typing import Any
+
+import msgspec
+
+from vqmon._readers.views import Fields, fields, items
+
+# Nothing past this is stored or scanned, so the queue need not hold on to it.
+MAX_HELD_CHARS = 1_000_000
+
+_USER = ("user", "human")
+_SYSTEM = ("system", "developer")
+_TOOL = ("tool", "function")
+_RESULTS = frozenset(("tool_result", "function_call_output", "document", "search_result"))
+_RESULT_KEYS = ("toolResult", "function_response", "functionResponse")
+_MEDIA_KEYS = (
+    "image_url", "input_audio", "file", "file_data", "fileData", "inline_data", "inlineData",
+    "image", "video", "document", "source",
+)  # fmt: skip
+_PARAMS = {
+    name: name
+    for name in (
+        "temperature", "top_p", "top_k", "max_tokens", "n", "seed", "frequency_penalty",
+        "presence_penalty", "reasoning_effort", "verbosity", "dimensions",
+    )
+} | {
+    "max_completion_tokens": "max_tokens",
+    "max_output_tokens": "max_tokens",
+    "candidate_count": "n",
+}  # fmt: skip
+_NESTED = frozenset(
+    ("response_format", "text", "output_config", "response_mime_type", "reasoning", "thinking")
+)
+_WANTED = frozenset(_PARAMS) | _NESTED
+
+
+class Prompt(msgspec.Struct, gc=False):
+    input: str | None = None
+    system: str | None = None
+    context: str | None = None
+    params: dict[str, Any] | None = None
+
+
+def read_request(body: Fields) -> Prompt:
+    """From the body of a request, in any provider's words."""
+    get = body.get
+    prompt = read_turns(get("messages") or get("input") or get("contents") or get("prompt"))
+    system = get("system") or get("instructions") or get("system_instruction")
+    if system is not None:
+        prompt.system = _text(system, []) or prompt.system
+    if not _WANTED.isdisjoint(body):
+        prompt.params = _read_params(body)
+    return prompt
+
+
+def read_turns(turns: Any) -> Prompt:
+    """From a string, or a list of messages or of the parts of one message."""
+    if type(turns) is str:
+        return Prompt(turns[:MAX_HELD_CHARS])
+    turns = items(turns) or (turns,)
+    prompt = Prompt()
+    results: list[str] = []
+    for position in range(len(turns) - 1, -1, -1):
+        message = fields(turns[position])
+        role = message.get("role") or message.get("type")
+        if role is None and type(turns[position]) is tuple and len(turns[position]) == 2:
+            role, message = turns[position][0], {"content": turns[position][1]}  # LangChain's
+        if role in _USER or (role is None and "parts" in message):
+            content = message.get("content") or message.get("parts")
+            if type(content) is str:
+                prompt.input = content[:MAX_HELD_CHARS]
+                break
+            found: list[str] = []
+            prompt.input = _text(content, found)
+            results += reversed(found)
+            if prompt.input:
+                break
+        elif role in _TOOL or role == "function_call_output":
+            results.append(_result_text(message))
+        elif role is None and position == len(turns) - 1:
+            return Prompt(_text(turns[:100], []))
+    if results:
+        prompt.context = _join(results[::-1])
+    for turn in turns:
+        message = fields(turn)
+        if (message.get("role") or message.get("type")) not in _SYSTEM:
+            break
+        text = _text(message.get("content"), [])
+        prompt.system = text if prompt.system is None else _join([prompt.system, text])
+    return prompt
+
+
+def _text(content: Any, results: list[str]) -> str | None:
+    """The text of a message. Tool results and documents in it go to `results` instead."""
+    if type(content) is str:
+        return content[:MAX_HELD_CHARS]
+    pieces: list[str | None] = []
+    for part in items(content) or items(fields(content).get("parts")) or (content,):
+        block = fields(part)
+        kind = block.get("type")
+        if type(part) is str or type(block.get("text")) is str:
+            pieces.append(block.get("text", part))
+        elif type(kind) is str and kind in _RESULTS:
+            results.append(_result_text(block))
+        elif result := next((block[key] for key in _RESULT_KEYS if block.get(key)), None):
+            results.append(_result_text(fields(result)))
+        else:
+            pieces.append(_media_note(block))
+    return _join(pieces)
+
+
+def _result_text(block: Fields) -> str:
+    source = fields(block.get("source"))
+    if source.get("type") == "text":
+        return _text(source.get("data"), []) or ""
+    if type(block.get("response")) is dict:  # Gemini
+        return _as_json(block["response"])
+    content = block.get("content") or block.get("output") or source.get("content")
+    if content is None:
+        return _media_note(block) or ""
+    data = [_as_json(fields(part)["json"]) for part in items(content) if "json" in fields(part)]
+    return _join([_text(content, data), *data]) or ""
+
+
+def _as_json(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, default=lambda _: None)
+    except (TypeError, ValueError, RecursionError):
+        return ""
+
+
+def _media_note(block: Fields) -> str | None:
+    key = next((key for key in _MEDIA_KEYS if block.get(key) is not None), None)
+    if key is None:
+        return None
+    media = fields(block[key])
+    name = f"{block.get('type') or key} {media.get('mime_type') or media.get('mimeType')}"
+    kind = next((kind for kind in ("image", "audio", "video") if kind in name), "file")
+    payloads = (block[key], *media.values(), *fields(media.get("source")).values())
+    size = 0
+    for payload in payloads:
+        if type(payload) is bytes:
+            size = max(size, len(payload))
+        elif type(payload) is str and (payload.startswith("data:") or payload is media.get("data")):
+            size = max(size, (len(payload) - payload.find(",", 0, 200) - 1) * 3 // 4)
+    return f"[{kind}, {size:,} bytes]" if size else f"[{kind}]"
+
+
+def _join(pieces: list[str | None] | list[str]) -> str | None:
+    return "\n".join([piece[:MAX_HELD_CHARS] for piece in pieces if piece])[:MAX_HELD_CHARS] or None
+
+
+def _read_params(body: Fields) -> dict[str, Any]:
+    params: dict[str, Any] = {}
+    for name in _WANTED.intersection(body):
+        value = body[name]
+        if name not in _NESTED:
+            params[_PARAMS[name]] = value
+        elif name == "reasoning":
+            params["reasoning_effort"] = fields(value).get("effort")
+        elif name == "thinking":
+            params["thinking_budget"] = fields(value).get("budget_tokens")
+        else:
+            shape = fields(fields(value).get("format") or value).get("type", value)
+            if type(shape) is str and "json" in shape:
+                params["response_format"] = "json"
+    return params

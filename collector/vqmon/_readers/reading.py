@@ -1,0 +1,98 @@
+"""What is known about one model request."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from vqmon._readers.views import Fields
+
+COUNTS = (
+    "input_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "cache_write_1h_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+)
+AMOUNTS = ("cost_usd", "energy_j")
+
+
+class Reading(msgspec.Struct, gc=False, eq=False):
+    """Filled in on the app's thread, since the app may change a reply once it has it.
+
+    The values are as the provider sent them. They are checked on the writer thread.
+    """
+
+    parts: list[str] = []  # the visible text of the first choice
+    model: Any = None
+    response_id: Any = None
+    service_tier: Any = None
+    finish_reason: Any = None
+    input_tokens: Any = None
+    cache_read_tokens: Any = None
+    cache_write_tokens: Any = None
+    cache_write_1h_tokens: Any = None
+    output_tokens: Any = None
+    reasoning_tokens: Any = None
+    uncached_tokens: Any = None  # from providers whose input count leaves out the cache
+    tool_calls: list[Any] | None = None
+    logprob_sum: float = 0.0
+    logprob_count: int = 0
+    provider: str | None = None  # where the shape of the reply gives it away
+    started: bool = False  # something was generated that is not text: reasoning, a tool call
+    refused: bool = False
+    textless: bool = False  # no text is expected: an embedding, audio, an image
+    failure: str | None = None  # an error that came as data, not as an exception
+
+    # From the request, or from `record`.
+    request_model: Any = None
+    endpoint: Any = None
+    given: dict[str, Any] | None = None
+    reader: Any = None  # who read it: tells a second sight of a reply from a second reply
+
+    def add_text(self, text: Any) -> None:
+        if type(text) is str and text:
+            self.parts.append(text)
+
+    def add_tool_call(self, name: Any) -> None:
+        self.started = True
+        if name:
+            self.tool_calls = [*(self.tool_calls or ()), name]
+
+    def add_logprob(self, logprob: Any) -> None:
+        if type(logprob) is float or type(logprob) is int:
+            self.logprob_sum += logprob
+            self.logprob_count += 1
+
+    def update(self, **values: Any) -> None:
+        """A later value replaces an earlier one, and an empty one erases nothing."""
+        for name, value in values.items():
+            if value is not None and not (type(value) is str and not value):
+                setattr(self, name, value)
+
+    def is_same_as(self, other: "Reading") -> bool:
+        """Whether two sightings are of one reply. Wrappers change ids, or count for themselves."""
+        if self.response_id and self.response_id == other.response_id:
+            return True
+        mine, theirs = self._totals(), other._totals()
+        if mine == theirs and mine != (None, None):
+            return True
+        return bool(self.parts) and "".join(self.parts) == "".join(other.parts)
+
+    def _totals(self) -> tuple[Any, Any]:
+        given = self.given or {}
+        return (
+            given.get("input_tokens", self.total_input()),
+            given.get("output_tokens", self.output_tokens),
+        )
+
+    def total_input(self) -> Any:
+        if type(self.uncached_tokens) is not int:
+            return self.input_tokens
+        cached = (self.cache_read_tokens, self.cache_write_tokens)
+        return self.uncached_tokens + sum(count for count in cached if type(count) is int)
+
+
+# Adds a whole reply, or one chunk of a stream, to a reading.
+Reader = Callable[[Reading, Fields], None]
