@@ -1,0 +1,85 @@
+"""What a report says about how a period's energy and carbon were found."""
+
+from typing import Any
+
+from vqmon._settings import Settings
+from vqmon_engine.carbon import grid
+from vqmon_engine.store import Store
+
+PERIOD = "ts >= {start:Time} AND ts < {end:Time}"
+# Every window that the period touches counts in full.
+WINDOWS = "bucket >= toStartOfFiveMinutes({start:Time}) AND bucket < {end:Time}"
+OF_APP = "({app:Nullable(String)} IS NULL OR app = {app:Nullable(String)})"
+
+_GROUPS = f"""
+SELECT
+    energy_source, carbon_source, carbon_zone, pue, count() AS requests,
+    sum(c.energy_j) AS energy_j, sum(coalesce(c.energy_low_j, c.energy_j)) AS energy_low_j,
+    sum(coalesce(c.energy_high_j, c.energy_j)) AS energy_high_j,
+    sum(c.host_energy_j) AS host_energy_j, sum(c.carbon_g) AS carbon_g,
+    sum(c.embodied_g) AS embodied_g
+FROM call_facts AS c
+WHERE {PERIOD} AND {OF_APP} AND (c.energy_j IS NOT NULL OR (is_request AND status != 'error'))
+GROUP BY energy_source, carbon_source, carbon_zone, pue"""
+
+_POOLS = f"""
+SELECT
+    pool, argMax(p.zone, bucket) AS zone, argMax(p.pue, bucket) AS pue,
+    sum(p.device_j) AS device_j, sum(p.attributed_j) AS attributed_j, sum(p.idle_j) AS idle_j,
+    sum(p.unassigned_j) AS unassigned_j, sum(p.host_j) AS host_j,
+    sum(p.idle_cost_usd) AS idle_cost_usd,
+    sum(p.sampled_request_s) / nullIf(sum(p.request_s), 0) AS coverage,
+    arraySort(groupUniqArrayArray(p.methods)) AS methods,
+    arraySort(groupUniqArrayArray(p.host_methods)) AS host_methods
+FROM pool_energy AS p
+WHERE {WINDOWS} AND ({{app:Nullable(String)}} IS NULL OR pool IN (
+    SELECT pool FROM raw_calls WHERE {PERIOD} AND {OF_APP}
+))
+GROUP BY pool ORDER BY pool"""
+
+
+def summarise(
+    store: Store, settings: Settings, start: float, end: float, app: str | None = None
+) -> dict[str, Any]:
+    """Coverage is of requests that did not fail. With `app`, the pools it used count in full."""
+    values = {"start": start, "end": end, "app": app}
+    groups = store.rows(_GROUPS, **values)
+    pools = store.rows(_POOLS, **values)
+    idle_g = store.value(
+        f"""
+        SELECT sum(carbon_g) FROM overheads FINAL
+        WHERE kind = 'idle' AND {WINDOWS} AND pool IN {{pools:Array(String)}}""",
+        pools=[pool["pool"] for pool in pools],
+        **values,
+    )
+    requests = sum(group["requests"] for group in groups)
+
+    def tally(label: str) -> dict[str, int]:
+        names = sorted({group[label] for group in groups} - {""})
+        return {n: sum(g["requests"] for g in groups if g[label] == n) for n in names}
+
+    energy_sources, grid_sources = tally("energy_source"), tally("carbon_source")
+    return {
+        "requests": requests,
+        "energy_coverage": sum(energy_sources.values()) / requests if requests else None,
+        "carbon_coverage": sum(grid_sources.values()) / requests if requests else None,
+        "energy_j": _total(groups, "energy_j"),
+        "energy_low_j": _total(groups, "energy_low_j"),
+        "energy_high_j": _total(groups, "energy_high_j"),
+        "host_energy_j": _total(groups, "host_energy_j"),
+        "idle_energy_j": _total(pools, "idle_j"),
+        "operational_g": _total(groups, "carbon_g"),
+        "embodied_g": _total(groups, "embodied_g"),
+        "idle_g": idle_g,
+        "basis": grid.basis(store),
+        "energy_sources": energy_sources,
+        "grid_sources": grid_sources,
+        "zones": tally("carbon_zone"),
+        "pues": sorted({round(row["pue"], 3) for row in (*groups, *pools) if row["pue"]}),
+        "pools": pools,
+    }
+
+
+def _total(rows: list[dict[str, Any]], name: str) -> float | None:
+    known = [row[name] for row in rows if row[name] is not None]
+    return sum(known) if known else None

@@ -1,0 +1,122 @@
+"""`vqmon carbon`."""
+
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.table import Table
+
+from vqmon_engine.carbon.scenarios import compare
+from vqmon_engine.carbon.sci import sci
+from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli.compute import catch_up
+from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
+from vqmon_engine.settings import load_settings
+from vqmon_engine.store import open_store
+from vqmon_engine.times import parse_period
+
+
+def command(
+    start: From = None,
+    end: To = None,
+    app: App = None,
+    zone: Annotated[
+        list[str] | None,
+        typer.Option(help="A zone to compare with; repeat it. By default, all with a series."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a period's carbon intensity (SCI), and its carbon in other zones or at cleaner hours.
+
+    With --json it exports the figures with their method and coverage.
+    """
+    since, until = parse_period(start, end)
+    settings = load_settings()
+    with open_store(settings) as store:
+        catch_up(store, settings)
+        figures = sci(store, settings, since, until, app)
+        figures["what_if"] = compare(store, since, until, app, zone or ())
+    if as_json:
+        print_json(figures)
+        return
+    out.print(f"Carbon from {figures['from']} to {figures['to']}, in grams of CO2e")
+    if not figures["inputs"]["requests"] and not figures["inputs"]["pools"]:
+        out.print("There are no requests in this period. Choose another with --from and --to.")
+        return
+    _print_sci(figures["sci"], figures["inputs"])
+    _print_pools(figures["inputs"]["pools"])
+    _print_what_if(figures["what_if"])
+
+
+def _print_sci(figures: dict[str, Any], inputs: dict[str, Any]) -> None:
+    names = {
+        "Operational": "operational_g",
+        "Idle GPUs": "idle_g",
+        "Embodied": "embodied_g",
+        "Total": "total_g",
+        "Per 1,000 output tokens": "g_per_1k_output_tokens",
+        "Per call": "g_per_call",
+        "Per dollar of value": "g_per_usd_of_value",
+    }
+    _print(("SCI", "Grams"), [(label, _number(figures[name])) for label, name in names.items()])
+    out.print(f"\nCoverage: {_percent(figures['coverage'])} of conversations and lone calls")
+    for label, name in (("Energy", "energy_sources"), ("Grid", "grid_sources")):
+        counts = ", ".join(f"{source} ({count:,})" for source, count in inputs[name].items())
+        out.print(f"{label} of {inputs['requests']:,} requests: {counts or 'unknown'}")
+    out.print(f"PUE: {', '.join(map(_number, inputs['pues'])) or 'unknown'}")
+
+
+def _print_pools(pools: list[dict[str, Any]]) -> None:
+    rows = [
+        (
+            pool["pool"],
+            pool["zone"] or "unknown",
+            *(_number(pool[name], 3600) for name in ("device_j", "attributed_j", "idle_j")),
+            _percent(pool["coverage"]),
+        )
+        for pool in pools
+    ]
+    _print(("Pool", "Zone", "GPUs, Wh", "Calls, Wh", "Idle, Wh", "Coverage"), rows)
+
+
+def _print_what_if(what_if: dict[str, Any]) -> None:
+    if what_if["actual_g"] is None:
+        return
+    cases = [(f"In {row['zone']}", row) for row in what_if["zones"]]
+    cases.append(("At each day's cleanest hour", what_if["cleanest_hour"]))
+    rows = [
+        (
+            label,
+            _number(row["carbon_g"]),
+            "" if row["change"] is None else f"{row['change']:+.1%}",
+            _percent(row["series_coverage"]),
+        )
+        for label, row in cases
+    ]
+    actual = ("As they ran", _number(what_if["actual_g"]), "", "")
+    _print(("The same requests", "Operational", "Change", "From a series"), [actual, *rows])
+    if not what_if["zones"]:
+        out.print("Name zones with --zone, or load their series with `vqmon grid import`.")
+
+
+def _print(titles: tuple[str, ...], rows: list[Any]) -> None:
+    if not rows:
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for position, title in enumerate(titles):
+        table.add_column(title, justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    out.print()
+    out.print(table)
+
+
+def _number(value: float | None, unit: float = 1) -> str:
+    if value is None:
+        return "unknown"
+    value /= unit
+    return f"{value:,.2f}" if value >= 1 else f"{value:.3g}"
+
+
+def _percent(share: float | None) -> str:
+    return "unknown" if share is None else f"{share:.1%}"

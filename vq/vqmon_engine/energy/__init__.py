@@ -1,0 +1,1 @@
+"""Gives each request its energy: a share of its pool, or an estimate for a hosted model."""

@@ -1,0 +1,101 @@
+"""EcoLogits' estimate for a hosted model, reduced to coefficients that SQL can apply per call."""
+
+import functools
+import logging
+import math
+import re
+from typing import Any, NamedTuple
+
+J_PER_KWH = 3.6e6
+_MAKERS = {
+    "anthropic": "anthropic",
+    "cohere": "cohere",
+    "google": "google_genai",
+    "mistral": "mistralai",
+    "mistral_ai": "mistralai",
+    "openai": "openai",
+}
+_ANY_HOST = "huggingface_hub"
+# Where resellers put the maker, a region or a revision around the model's own name.
+_AROUND = re.compile(r"^.*/|^([a-z]+\.)*(anthropic|cohere|mistral|openai)\.|(-v\d+)?:.*$|@.*$")
+_DATE = re.compile(r"-(\d{4}-?\d{2}-?\d{2}|latest)$")
+
+
+class Bound(NamedTuple):
+    """One end of the range. `time` is `first_s + token_s × tokens`, or the latency if less."""
+
+    token_j: float = math.nan
+    time_j: float = math.nan
+    time_g: float = math.nan
+    first_s: float = math.nan
+    token_s: float = math.nan
+
+
+class Estimate(NamedTuple):
+    low: Bound
+    high: Bound
+    pue: float
+    country: str
+
+
+@functools.lru_cache(maxsize=4096)
+def estimate(provider: str, *names: str) -> Estimate | None:
+    """For the first of `names` that EcoLogits lists."""
+    listed = _models()
+    exact = [name.lower() for name in names if name]
+    bare = [_AROUND.sub("", name) for name in exact]
+    spellings = [*exact, *bare, *(_DATE.sub("", name) for name in bare)]
+    model = next((listed[name] for name in spellings if name in listed), None)
+    if model is None:
+        return None
+
+    from ecologits.tracers.utils import PROVIDER_CONFIG_MAP
+
+    site = PROVIDER_CONFIG_MAP[_MAKERS.get(provider, _ANY_HOST)]
+    low, high = (_bound(model, end) for end in ("min", "max"))
+    pue = getattr(site.datacenter_pue, "mean", site.datacenter_pue)
+    return Estimate(low, high, pue, site.datacenter_location)
+
+
+@functools.cache
+def _models() -> dict[str, Any]:
+    logger_class = logging.getLoggerClass()
+    try:
+        from ecologits.model_repository import models
+    finally:
+        logging.setLoggerClass(logger_class)  # the import replaces it for the whole process
+    exact = {model.name.lower(): model for model in models.list_models()}
+    return {name.rpartition("/")[2]: model for name, model in exact.items()} | exact
+
+
+def _bound(model: Any, end: str) -> Bound:
+    """EcoLogits is linear in tokens and in time, so two runs of it give its coefficients."""
+    from ecologits.impacts.llm import compute_llm_impacts_dag
+
+    sizes = model.architecture.parameters
+    active, total = (getattr(sizes, part, sizes) for part in ("active", "total"))
+    short, long = (
+        compute_llm_impacts_dag(
+            model_active_parameter_count=getattr(active, end, active),
+            model_total_parameter_count=getattr(total, end, total),
+            output_token_count=tokens,
+            request_latency=math.inf,
+            if_electricity_mix_adpe=0,
+            if_electricity_mix_pe=0,
+            if_electricity_mix_gwp=0,
+            if_electricity_mix_wue=0,
+            datacenter_pue=1,
+            datacenter_wue=0,
+            tps=model.deployment and model.deployment.tps,
+            ttft=model.deployment and model.deployment.ttft,
+        )
+        for tokens in (0, 1)
+    )
+    seconds = long["generation_latency"]
+    return Bound(
+        token_j=long["gpu_required_count"] * long["gpu_energy"] * J_PER_KWH,
+        time_j=long["server_energy"] / seconds * J_PER_KWH,
+        time_g=long["request_embodied_gwp"] / seconds * 1000,
+        first_s=short["generation_latency"],
+        token_s=seconds - short["generation_latency"],
+    )

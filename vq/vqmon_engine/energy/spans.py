@@ -1,0 +1,34 @@
+"""Tracks which windows each pool call and GPU interval runs in, so that none is scanned for."""
+
+from vqmon_engine.jobs import WINDOW_S, Windows
+from vqmon_engine.store import Store
+
+LONGEST_S = 86_400  # a call or an interval that lasts longer is left out
+
+
+def record(store: Store, windows: Windows, *sources: str) -> None:
+    """Each source selects the `ts` of a row, and the Unix time `finish` at which it ends."""
+    rows = " UNION ALL ".join(f"SELECT ts, finish FROM ({source})" for source in sources)
+    store.execute(f"""
+        INSERT INTO energy_spans (bucket, origin)
+        SELECT arrayJoin(range(toUInt32(origin), toUInt32(max(finish)) + 1, {WINDOW_S})),
+            toStartOfFiveMinutes(ts) AS origin
+        FROM ({rows}) WHERE {windows.sql()} GROUP BY origin""")
+
+
+def reached(store: Store, origins: Windows) -> Windows:
+    return _select(store, "bucket", origins.sql("origin"))
+
+
+def origins(store: Store, windows: Windows) -> Windows:
+    return _select(store, "origin", windows.sql("bucket"))
+
+
+def occupied(store: Store, windows: Windows) -> Windows:
+    return _select(store, "bucket", windows.sql("bucket"))
+
+
+def _select(store: Store, column: str, where: str) -> Windows:
+    return Windows(
+        store.column(f"SELECT DISTINCT toUInt32({column}) FROM energy_spans WHERE {where}")
+    )
