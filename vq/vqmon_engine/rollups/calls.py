@@ -4,6 +4,9 @@ from vqmon_engine.jobs import Job
 from vqmon_engine.rollups.grains import Rollup, summed
 
 _QUANTILES = "quantilesBFloat16%s(0.5, 0.95, 0.99)"
+# `arrived` is cut to the second, so half a second is added back.
+_LAG = "greatest(0, toUInt32(s.arrived) + 0.5 - toFloat64(s.ts) - s.duration_s)"
+_TIMELY = f"s.is_root AND {_LAG} <= 3600"  # anything later is taken for imported history
 _COUNTS = {
     "calls": "s.is_root",
     "errors": "s.is_root AND s.status = 'error'",
@@ -14,6 +17,7 @@ _COUNTS = {
     "with_carbon": "s.is_request AND s.carbon_g IS NOT NULL",
     "sampled": "s.is_root AND s.sampled",
     "scanned": "s.is_root AND s.scan_rate IS NOT NULL",
+    "timely": _TIMELY,
 }
 _TALLIES = {
     "statuses": ("[toString(s.status)]", "s.is_root"),
@@ -43,6 +47,12 @@ ROLLUP = Rollup(
     measures={
         **{name: (f"countIf({test})", f"sum(s.{name})") for name, test in _COUNTS.items()},
         "latency_s": ("sumIf(s.duration_s, s.is_root)", "sum(s.latency_s)"),
+        "lag_s": (f"sumIf({_LAG}, {_TIMELY})", "sum(s.lag_s)"),
+        "longest_lag_s": (f"maxIf({_LAG}, {_TIMELY})", "max(s.longest_lag_s)"),
+        "intensity_j": (
+            "sumIf(s.energy_j, s.intensity_g_per_kwh IS NOT NULL)", "sum(s.intensity_j)"
+        ),
+        "intensity_by_j": ("sum(s.energy_j * s.intensity_g_per_kwh)", "sum(s.intensity_by_j)"),
         **summed(
             "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens",
             "reasoning_tokens", "cost_usd", "cache_saving_usd", "energy_j", "energy_low_j",

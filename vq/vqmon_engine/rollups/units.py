@@ -1,6 +1,7 @@
 """The rollup of units."""
 
-from vqmon_engine.jobs import Job
+from vqmon_engine.jobs import Context, Job, Windows
+from vqmon_engine.rollups import users
 from vqmon_engine.rollups.grains import Rollup, summed
 
 ROLLUP = Rollup(
@@ -16,4 +17,10 @@ ROLLUP = Rollup(
     ),
 )  # fmt: skip
 
-job = Job("unit_rollup", ROLLUP.update, inputs=("units",), output="unit_sums")
+
+def _update(context: Context, windows: Windows) -> None:
+    ROLLUP.update(context, windows)
+    users.update(context, windows)
+
+
+job = Job("unit_rollup", _update, inputs=("units",), output="unit_sums")

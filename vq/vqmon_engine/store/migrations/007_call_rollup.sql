@@ -21,6 +21,10 @@ CREATE TABLE IF NOT EXISTS call_rollup (
     cost_usd Nullable(Float64), cache_saving_usd Nullable(Float64),
     energy_j Nullable(Float64), energy_low_j Nullable(Float64), energy_high_j Nullable(Float64),
     host_energy_j Nullable(Float64), carbon_g Nullable(Float64), embodied_g Nullable(Float64),
+    -- The energy with a known grid intensity, and the sum of their products.
+    intensity_j Nullable(Float64), intensity_by_j Nullable(Float64),
+    -- Root calls stored within an hour of their end, and how long that took.
+    timely UInt64, lag_s Float64, longest_lag_s Float64,
     statuses Map(String, UInt64),
     finish_reasons Map(String, UInt64),
     health Map(String, UInt64),

@@ -1,0 +1,151 @@
+"""Energy and carbon."""
+
+from vqmon_dashboards import measures as m
+from vqmon_dashboards.catalogue import sql
+from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
+from vqmon_dashboards.catalogue.sql import CALLS, UNITS, columns, figure, percent, text
+
+_KNOWN = "c.energy_j IS NOT NULL"
+_COVERAGE = "(sum(c.with_energy) / nullIf(sum(c.requests), 0))"
+_PER_TOKEN = "(sumIf(c.energy_j, c.output_tokens > 0) / nullIf(sumIf(c.output_tokens, c.with_energy > 0), 0))"
+_MEASURED = (
+    "(sumIf(coalesce(c.energy_j, 0), c.energy_source = 'measured') / nullIf(sum(c.energy_j), 0))"
+)
+_IDLE_SHARE = "(sum(p.idle_j) / nullIf(sum(p.device_j), 0))"
+_SAMPLED = "(sum(p.sampled_request_s) / nullIf(sum(p.request_s), 0))"
+_NO_ENERGY = "No energy figure: the model is not known to EcoLogits, and no GPU was sampled."
+_NO_POOLS = "No GPU was sampled. Run vqmon agent --pool NAME on the model's host."
+_CARBON_WARNING = sql.partly_known(m.CARBON_COVERAGE, "units")
+
+
+def _sources(column: str) -> str:
+    return (
+        f"arrayStringConcat(arraySort(groupUniqArrayIf(toString({column}), {column} != '')), ', ')"
+    )
+
+
+def _intensity(name: str, per: str, value: str, empty: str = _NO_ENERGY) -> Panel:
+    return Panel(
+        f"carbon-per-{name}", Kind.STAT, f"Carbon per {per}",
+        f"What is emitted per {per}, counting operation, idle GPUs and hardware?", Unit.GRAMS,
+        UNITS.total(figure(value, f"if({value} IS NULL, '', 'CO₂e')", _CARBON_WARNING)),
+        width=8, empty=empty,
+    )  # fmt: skip
+
+
+CARBON = Panel(
+    "carbon", Kind.STAT, "Carbon", "How much CO₂e came from operation, idle GPUs and hardware?",
+    Unit.GRAMS,
+    UNITS.total(figure(
+        m.CARBON, text("", sql.amount(m.CARBON_PER_1K_TOKENS), " g per 1,000 output tokens"),
+        _CARBON_WARNING,
+    )),
+    width=4, empty="No call has an energy figure.",
+)  # fmt: skip
+
+_EMISSIONS = UNITS.over_time(
+    columns({
+        "Operational": "sum(u.operational_g)",
+        "Idle GPUs": "nullIf(sum(u.idle_g), 0)",
+        "Embodied": "sum(u.embodied_g)",
+    }),
+    "u.has_carbon",
+)  # fmt: skip
+_GRID = CALLS.over_time(
+    'sum(c.intensity_by_j) / nullIf(sum(c.intensity_j), 0) AS "Grid intensity"', _KNOWN
+)
+
+VIEW = View("energy", "Energy and carbon", "What does it take from the grid, and what does that emit?", (
+    Panel(
+        "energy", Kind.STAT, "Energy",
+        "How much did the calls use, before PUE and without idle GPUs?", Unit.JOULES,
+        CALLS.total(figure(
+            "sum(c.energy_j)",
+            text("", sql.amount("(sum(c.energy_j) / 3.6e6)"), " kWh, of which ",
+                 percent(_MEASURED), " was measured"),
+            sql.partly_known(_COVERAGE, "requests"),
+        )),
+        width=7, empty=_NO_ENERGY,
+    ),
+    Panel(
+        "joules-per-token", Kind.STAT, "Energy per output token",
+        "How much does one generated token take, with its share of the prompt?", Unit.JOULES,
+        CALLS.total(figure(_PER_TOKEN, _sources("c.energy_source"))), width=6, empty=_NO_ENERGY,
+    ),
+    Panel(
+        "idle-share", Kind.STAT, "Idle share", "What share of the GPUs' energy served no call?",
+        Unit.SHARE,
+        sql.finish(f"""
+            SELECT {figure(
+                _IDLE_SHARE, text("", sql.amount("(sum(p.idle_j) / 3.6e6)"), " kWh"),
+                sql.partly_known(_SAMPLED, "request time"),
+            )}
+            FROM pool_energy AS p WHERE {sql.between("p.bucket")}"""),
+        width=7, empty=_NO_POOLS,
+    ),
+    CARBON,
+    _intensity("1k-tokens", "1,000 output tokens", m.CARBON_PER_1K_TOKENS),
+    _intensity("call", "call", m.CARBON_PER_CALL),
+    _intensity("dollar", "dollar of value", m.CARBON_PER_USD, "Needs both carbon and value."),
+    Panel(
+        "emissions", Kind.COLUMNS, "Emissions and grid intensity",
+        "Do emissions follow the traffic or the grid? Intensity is weighted by energy.", Unit.GRAMS,
+        f"SELECT *\nFROM ({_EMISSIONS}) AS e\nLEFT JOIN ({_GRID}) AS g USING (time)\nORDER BY time",
+        width=24, units={"Grid intensity": Unit.G_PER_KWH}, empty=_NO_ENERGY,
+    ),
+    Panel(
+        "joules-per-token-by-model", Kind.LINES, "Energy per output token, by model",
+        "Which model is the hungriest?", Unit.JOULES,
+        CALLS.over_time(f"{_PER_TOKEN} AS value", _KNOWN, by="c.model"), empty=_NO_ENERGY,
+    ),
+    Panel(
+        "energy-by-source", Kind.COLUMNS, "Measured against estimated",
+        "How much of the energy comes from a meter?", Unit.JOULES,
+        CALLS.over_time("sum(c.energy_j) AS value", _KNOWN, by="c.energy_source"), empty=_NO_ENERGY,
+    ),
+    Panel(
+        "idle-over-time", Kind.LINES, "Idle share by pool", "When do the GPUs run empty?",
+        Unit.SHARE,
+        sql.finish(f"""
+            SELECT {sql.time_of("p.bucket")}, toString(p.pool) AS series, {_IDLE_SHARE} AS value
+            FROM pool_energy AS p WHERE {sql.between("p.bucket", "step_from")}
+            GROUP BY time, series ORDER BY time, series"""),
+        empty=_NO_POOLS,
+    ),
+    Panel(
+        "grid-by-zone", Kind.LINES, "Grid intensity by zone", "When and where is power cleanest?",
+        Unit.G_PER_KWH,
+        sql.finish(f"""
+            SELECT {sql.time_of("g.ts", "greatest(t_step, 3600)")},
+                concat(g.zone, ' (', g.basis, ')') AS series,
+                avgWeighted(g.g_per_kwh, g.duration_s) AS value
+            FROM grid_intensity AS g WHERE {sql.between("g.ts", "step_from")}
+            GROUP BY time, series ORDER BY time, series"""),
+        empty="No hourly series, so yearly averages are used. Load one with vqmon grid import.",
+        finest_s=3600,
+    ),
+    Panel(
+        "energy-by-model", Kind.TABLE, "By model", "How good is each model's figure?", Unit.JOULES,
+        CALLS.total(
+            columns({
+                "Model": sql.named("c.model"),
+                "Energy": "sum(c.energy_j)",
+                "At least": "sum(coalesce(c.energy_low_j, c.energy_j))",
+                "At most": "sum(coalesce(c.energy_high_j, c.energy_j))",
+                "Requests with a figure": _COVERAGE,
+                "Energy source": _sources("c.energy_source"),
+                "Operational carbon": "sum(c.carbon_g)",
+                "Embodied": "sum(c.embodied_g)",
+                "Grid source": _sources("c.carbon_source"),
+            }),
+            f"(c.requests > 0 OR {_KNOWN})",
+            'GROUP BY c.model ORDER BY "Energy" DESC NULLS LAST, c.model LIMIT 15',
+        ),
+        width=24,
+        units={
+            **dict.fromkeys(("Model", "Energy source", "Grid source"), Unit.TEXT),
+            **dict.fromkeys(("Operational carbon", "Embodied"), Unit.GRAMS),
+            "Requests with a figure": Unit.SHARE,
+        },
+    ),
+))  # fmt: skip

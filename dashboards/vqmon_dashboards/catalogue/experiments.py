@@ -1,0 +1,86 @@
+"""Experiments."""
+
+from vqmon_dashboards.catalogue import sql
+from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
+
+_NONE = "No experiment ran in this range. Assign arms with vqmon.variant(name, arms)."
+# Choosing a variant chooses its experiment, since an arm means nothing without its control.
+_CHOSEN = sql.unless_all(
+    "variant", f"startsWith({sql.choice('variant')}, concat(x.experiment, ': '))"
+)
+_RUNNING = f"""FROM experiments AS x
+    WHERE x.started < toDateTime(t_to) AND x.ts >= toDateTime(t_from) AND {_CHOSEN}"""
+_IN_SCOPE = f"r.experiment IN (SELECT x.experiment {_RUNNING})"
+_METRIC = (
+    "transform(toString(r.metric), ['vcr', 'vq', 'score', 'cost', 'latency', 'carbon', "
+    "'incident_rate'], ['VCR', 'VQ', 'Feedback score', 'Cost (USD)', 'Latency (s)', 'Carbon (g)', "
+    "'Incident rate'])"
+)
+_ARM = "concat(r.experiment, ': ', r.arm)"
+_INTERVAL = 'r.difference AS "Difference", r.low AS "Low", r.high AS "High"'
+_WORDS = dict.fromkeys(("Arm", "Metric", "Role", "Board", "Name"), Unit.TEXT)
+
+VIEW = View("experiments", "Experiments", "Which arm should ship?", (
+    Panel(
+        "verdicts", Kind.TABLE, "Verdicts", "What does all data so far say? Look at any time.",
+        Unit.TEXT,
+        sql.finish(f"""
+            SELECT x.experiment AS "Experiment", x.verdict AS "Verdict", x.users AS "Users",
+                x.started AS "Started", x.summary AS "Why",
+                arrayStringConcat(x.warnings, ' ') AS "Warning"
+            {_RUNNING} ORDER BY x.started DESC, x.experiment LIMIT 50"""),
+        width=24, units={"Verdict": Unit.STATE, "Users": Unit.COUNT, "Started": Unit.TIME},
+        empty=_NONE,
+    ),
+    Panel(
+        "intervals", Kind.LINES, "Primary metric, arm minus control",
+        "Has the anytime-valid interval narrowed enough to leave out zero?", Unit.NUMBER,
+        sql.finish(f"""
+            SELECT {sql.time_of("r.ts")}, concat({_ARM}, ' (', {_METRIC}, ')') AS series,
+                argMax(r.difference, r.ts) AS value, argMax(r.low, r.ts) AS low,
+                argMax(r.high, r.ts) AS high
+            FROM experiment_intervals AS r
+            WHERE {_IN_SCOPE} AND r.role = 'primary' AND r.low IS NOT NULL AND r.high IS NOT NULL
+                AND {sql.between("r.ts", "step_from", "t_to + 1")}
+            GROUP BY time, series ORDER BY time, series"""),
+        width=24, empty="No interval yet: an experiment needs enough users in each arm.",
+        finest_s=86_400,
+    ),
+    Panel(
+        "guardrails", Kind.TABLE, "Guardrails", "Is each arm no worse than its margin allows?",
+        Unit.NUMBER,
+        sql.finish(f"""
+            SELECT {_ARM} AS "Arm", {_METRIC} AS "Metric", r.guardrail AS "State", {_INTERVAL},
+                r.margin AS "Margin"
+            FROM experiment_results AS r WHERE {_IN_SCOPE} AND r.guardrail != ''
+            ORDER BY "Arm", "Metric" LIMIT 100"""),
+        width=24, units={**_WORDS, "State": Unit.STATE}, empty=_NONE,
+    ),
+    Panel(
+        "arms", Kind.TABLE, "Every metric", "How does each arm differ from its control?",
+        Unit.NUMBER,
+        sql.finish(f"""
+            SELECT {_ARM} AS "Arm", {_METRIC} AS "Metric",
+                if(r.role = 'other', '', toString(r.role)) AS "Role", r.control_value AS "Control",
+                r.value AS "This arm", {_INTERVAL},
+                multiIf(r.low IS NULL, 'too little data', NOT r.significant, 'no clear change',
+                    (r.difference > 0) = (r.metric IN ('vcr', 'vq', 'score')), 'better', 'worse')
+                    AS "Result"
+            FROM experiment_results AS r WHERE {_IN_SCOPE}
+            ORDER BY "Arm", r.role = 'primary' DESC, "Metric" LIMIT 200"""),
+        width=24, units={**_WORDS, "Result": Unit.STATE}, empty=_NONE,
+    ),
+    Panel(
+        "leaderboard", Kind.TABLE, "Leaderboard",
+        "Which wins head to head? Elo ratings with 95% intervals, whatever the range. "
+        "Compare only within a board.",
+        Unit.COUNT,
+        sql.finish("""
+            SELECT concat(l.board, if(l.league > 1, concat(', league ', l.league), '')) AS "Board",
+                l.name AS "Name", l.rating AS "Rating", l.low AS "Low", l.high AS "High",
+                l.comparisons AS "Comparisons", l.win_rate AS "Wins"
+            FROM leaderboard AS l ORDER BY l.board, l.league, l.rating DESC LIMIT 100"""),
+        width=24, units={**_WORDS, "Wins": Unit.SHARE},
+        empty="No preferences yet. Send feedback with versus_call_id, or let the judge compare.",
+    ),
+))  # fmt: skip

@@ -1,0 +1,153 @@
+"""Overview."""
+
+from vqmon_dashboards import measures as m
+from vqmon_dashboards.catalogue import energy, performance, safety, sql, value
+from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
+from vqmon_dashboards.catalogue.sql import UNITS, amount, decimal, figure, percent, text
+
+_PILLARS = {
+    "economic": "Needs a price and a value",
+    "social": "Needs feedback scores",
+    "ethical": "Needs scanned or sampled text",
+    "environmental": "Needs an energy figure",
+}
+_SCORES = " AND ".join(f"s.{name} = {sql.choice(name)}" for name in ("app", "model", "variant"))
+_NO_SCORE = "No pillar has data in this range. Send feedback with vqmon.feedback."
+_LAST = f"""(
+    SELECT * FROM vq_scores AS s
+    WHERE {_SCORES} AND {sql.between("s.bucket", "intDiv(t_from, 3600) * 3600")}
+    ORDER BY s.bucket DESC LIMIT 1
+) AS s"""
+_WHEN = (
+    "if(toUInt32(s.bucket) + 7200 > t_to, 'Last 24 hours', "
+    "concat('24 hours to ', formatDateTime(s.bucket + 3600, '%b %d, %H:00', 'UTC')))"
+)
+_MISSING = "arrayStringConcat(arrayFilter(name -> name != '', [{}]), ', ')".format(
+    ", ".join(f"if(s.{name} IS NULL, '{name}', '')" for name in _PILLARS)
+)
+
+
+def _interval(name: str) -> str:
+    return text("95% interval ", decimal(f"s.{name}_low"), " to ", decimal(f"s.{name}_high"))
+
+
+def _of_last_score(*parts: str) -> str:
+    # An aggregate, so that there is one row even when there is no score.
+    last = f"SELECT {figure(*parts)} FROM {_LAST}"
+    return sql.finish(
+        f"SELECT {figure('anyOrNull(f.value)', 'any(f.note)', 'any(f.warning)')}\nFROM ({last}) AS f"
+    )
+
+
+def _pillar(name: str, need: str) -> str:
+    known = (
+        f"concat({_interval(name)}, {text(', from ', percent(f's.{name}_coverage'), ' of units')})"
+    )
+    return f"('{name.capitalize()}', s.{name}, if(s.{name} IS NULL, '{need}', {known}))"
+
+
+def _scores_over_time(what: dict[str, str]) -> str:
+    """Each step shows its last hour's score."""
+    values = {name: f"argMax(tuple({column}), s.bucket).1" for name, column in what.items()}
+    return sql.finish(f"""
+        SELECT {sql.time_of("s.bucket", "greatest(t_step, 3600)")}, {sql.columns(values)}
+        FROM vq_scores AS s WHERE {_SCORES} AND {sql.between("s.bucket", "intDiv(step_from, 3600) * 3600")}
+        GROUP BY time ORDER BY time""")
+
+
+ALERTS_IN_SCOPE = sql.unless_all("app", f"a.app IN ('', {sql.choice('app')})")
+_FIRING = "a.fired_at < toDateTime(t_to) AND coalesce(a.resolved_at >= toDateTime(t_to), 1)"
+
+VIEW = View("overview", "Overview", "Is it worth it, and is it getting worse?", (
+    Panel(
+        "vq", Kind.STAT, "VQ score",
+        "From 0 to 1, how good is it on money, users, harm and carbon together?", Unit.SCORE,
+        _of_last_score(
+            "s.vq",
+            f"if(s.vq IS NULL, '', concat({_WHEN}, '. ', {_interval('vq')}))",
+            f"if(s.partial AND s.vq IS NOT NULL, concat('Partial: missing ', {_MISSING}), '')",
+        ),
+        width=6, empty=_NO_SCORE,
+    ),
+    Panel(
+        "bottleneck", Kind.STAT, "Weakest pillar",
+        "What holds VQ back, and which stage does utility's bottleneck point to?", Unit.TEXT,
+        _of_last_score(
+            "nullIf(initcap(toString(s.weakest)), '')",
+            "if(s.bottleneck = '', '', concat("
+            "if(s.utility IS NULL, 'Weakest known factor of utility: ', "
+            f"{text('Utility ', decimal('s.utility'), '. Bottleneck: ')}), "
+            "s.bottleneck, ' (', s.stage, ')'))",
+        ),
+        width=6, empty=_NO_SCORE,
+    ),
+    value.VCR,
+    Panel(
+        "firing", Kind.STAT, "Firing alerts", "How many alerts fire at the end of the range?",
+        Unit.COUNT,
+        sql.finish(f"""
+            WITH countIf({_FIRING} AND a.severity = 'critical') AS critical
+            SELECT {figure(
+                f"countIf({_FIRING})",
+                text("", f"countIf({sql.between('a.fired_at')})", " began in this range"),
+                f"if(critical > 0, {text('', 'critical', ' critical')}, '')",
+            )}
+            FROM alerts AS a WHERE {ALERTS_IN_SCOPE}"""),
+        width=6,
+    ),
+    performance.CALL_COUNT,
+    performance.LATENCY,
+    performance.TOKENS,
+    value.COST,
+    Panel(
+        "feedback", Kind.STAT, "Feedback", "What is the mean score of rated units, from 0 to 1?",
+        Unit.SCORE,
+        UNITS.total(figure(
+            m.SATISFACTION,
+            f"""if(sum(u.rated) = 0, '', {text(
+                "", amount("sum(u.rated)"), " rated, ", percent(m.RATED_SHARE), " of units"
+            )})""",
+        )),
+        width=4, empty="Send a score with vqmon.feedback.",
+    ),
+    energy.CARBON,
+    Panel(
+        "vq-over-time", Kind.LINES, "VQ over time",
+        "Is it getting worse? Each point covers 24 hours, with its 95% interval.", Unit.SCORE,
+        _scores_over_time({
+            "VQ": "if(s.partial, NULL, s.vq)", "Partial VQ": "if(s.partial, s.vq, NULL)",
+            "low": "s.vq_low", "high": "s.vq_high",
+        }),
+        width=16, empty=_NO_SCORE, finest_s=3600,
+    ),
+    Panel(
+        "pillars", Kind.BARS, "Pillars", "How did each score over the range's last 24 hours?",
+        Unit.SCORE,
+        sql.finish(f"""
+            SELECT pillar.1 AS label, pillar.2 AS value, pillar.3 AS note FROM {_LAST}
+            ARRAY JOIN [{", ".join(_pillar(*item) for item in _PILLARS.items())}] AS pillar"""),
+        width=8, empty=_NO_SCORE,
+    ),
+    Panel(
+        "alerts", Kind.TABLE, "Alerts", "What changed, since when, and why?", Unit.TEXT,
+        sql.finish(f"""
+            SELECT a.id AS id, a.rule AS "Rule",
+                if(a.silenced, 'silenced', toString(a.state)) AS "State", a.severity AS "Severity",
+                a.app AS "App", a.since AS "Since", a.summary AS "What changed"
+            FROM alerts AS a
+            WHERE {ALERTS_IN_SCOPE} AND a.pending_at < toDateTime(t_to)
+                AND coalesce(a.resolved_at >= toDateTime(t_from), 1)
+                AND (a.fired_at IS NOT NULL OR a.state = 'pending')
+            ORDER BY a.state = 'firing' DESC, a.state = 'pending' DESC, a.since DESC, a.id
+            LIMIT 50"""),
+        width=24, units={"State": Unit.STATE, "Severity": Unit.STATE, "Since": Unit.TIME},
+        empty="No alerts in this range.", opens="alert",
+    ),
+    value.VCR_OVER_TIME,
+    Panel(
+        "pillars-over-time", Kind.LINES, "Pillars over time", "Which of them moved?", Unit.SCORE,
+        _scores_over_time({name.capitalize(): f"s.{name}" for name in _PILLARS}),
+        empty=_NO_SCORE, finest_s=3600,
+    ),
+    safety.LIGHTLY_CHECKED,
+))  # fmt: skip

@@ -1,0 +1,186 @@
+"""Performance."""
+
+from vqmon_dashboards.catalogue import sql
+from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
+from vqmon_dashboards.catalogue.sql import CALLS, Sums, amount, columns, figure, percent, text
+
+_CALLS = "sum(c.calls)"
+_ERROR_RATE = f"(sum(c.errors) / nullIf({_CALLS}, 0))"
+_USAGE_COVERAGE = "(sum(c.with_usage) / nullIf(sum(c.requests), 0))"
+_PERCENTILES = ("p50", "p95", "p99")
+
+
+def _percentile(column: str, name: str) -> str:
+    value = f"quantilesBFloat16Merge(0.5, 0.95, 0.99)(c.{column})[{_PERCENTILES.index(name) + 1}]"
+    return f"if(isNaN({value}), NULL, toFloat64({value}))"
+
+
+def _spread(column: str) -> str:
+    median, p95, p99 = (_percentile(column, name) for name in _PERCENTILES)
+    return CALLS.total(figure(p95, text("Median ", amount(median), " s, p99 ", amount(p99), " s")))
+
+
+def _spread_over_time(column: str) -> str:
+    return CALLS.over_time(columns({name: _percentile(column, name) for name in _PERCENTILES}))
+
+
+_FAULTS = {
+    "errored": "Errored", "cut_off": "Cut off", "empty": "Empty", "repeating": "Repeats itself",
+    "bad_json": "Unparseable JSON",
+}  # fmt: skip
+_HEALTH = Sums("health_sums", "h", "sum(h.replies)").select(
+    "arrayJoin([{}]) AS fault, sum(h.replies) AS replies".format(
+        ", ".join(f"('{label}', sum(h.{name}))" for name, label in _FAULTS.items())
+    )
+)
+
+
+CALL_COUNT = Panel(
+    "calls", Kind.STAT, "Calls", "How many root calls were made?", Unit.COUNT,
+    CALLS.total(figure(_CALLS, text("", percent(_ERROR_RATE), " failed"))), width=4,
+)  # fmt: skip
+
+LATENCY = Panel(
+    "latency", Kind.STAT, "Latency, p95", "How long do the slower root calls take?", Unit.SECONDS,
+    _spread("latency"), width=4,
+)  # fmt: skip
+
+TOKENS = Panel(
+    "tokens", Kind.STAT, "Tokens", "How many tokens were read and written?", Unit.COUNT,
+    CALLS.total(figure(
+        "coalesce(sum(c.input_tokens) + sum(c.output_tokens), sum(c.input_tokens), "
+        "sum(c.output_tokens))",
+        text("", amount("sum(c.input_tokens)"), " in, ", amount("sum(c.output_tokens)"), " out"),
+        sql.partly_known(_USAGE_COVERAGE, "requests"),
+    )),
+    width=4,
+)  # fmt: skip
+
+# The rollup says where the latest calls lie, so that few raw rows are read.
+_LATEST = sql.finish(f"""
+    WITH ({CALLS.select("toUInt32(max(c.bucket))", "c.calls > 0")}) AS latest
+    SELECT e.id AS id, e.ts AS "Time", e.name AS "Function", e.model AS "Model",
+        e.status AS "Status", e.duration_s AS "Latency", e.input_tokens AS "Input tokens",
+        e.output_tokens AS "Output tokens"
+    FROM call_events AS e
+    WHERE {sql.between("e.ts", "greatest(latest, 3600) - 3600", "latest + 86400")}
+        AND {sql.between("e.ts")}
+        AND e.is_root AND {sql.chosen("e")}
+    ORDER BY e.ts DESC LIMIT 10""")
+
+VIEW = View("performance", "Performance", "How much traffic is there, and how well is it served?", (
+    CALL_COUNT,
+    LATENCY,
+    Panel(
+        "first-token", Kind.STAT, "First token, p95",
+        "How long do the slower streams take to start?", Unit.SECONDS, _spread("ttft"), width=4,
+    ),
+    TOKENS,
+    Panel(
+        "error-rate", Kind.STAT, "Errors", "What share of root calls raised?", Unit.SHARE,
+        CALLS.total(figure(_ERROR_RATE, text("", amount("sum(c.errors)"), " calls"))), width=4,
+    ),
+    Panel(
+        "requests", Kind.STAT, "Model requests", "How many requests went to a model?", Unit.COUNT,
+        CALLS.total(figure(
+            "sum(c.requests)",
+            text("", amount(f"(sum(c.requests) / nullIf({_CALLS}, 0))"), " per call"),
+        )),
+        width=4,
+    ),
+    Panel(
+        "traffic", Kind.COLUMNS, "Calls by model", "When is it busy, and with which model?",
+        Unit.COUNT, CALLS.over_time(f"{_CALLS} AS value", "c.calls > 0", by="c.model"),
+    ),
+    Panel(
+        "tokens-over-time", Kind.COLUMNS, "Tokens over time", "What kind of tokens are used?",
+        Unit.COUNT,
+        CALLS.over_time(columns({
+            "Input": "sum(c.input_tokens) - coalesce(sum(c.cache_read_tokens), 0)",
+            "Cached input": "sum(c.cache_read_tokens)",
+            "Output": "sum(c.output_tokens) - coalesce(sum(c.reasoning_tokens), 0)",
+            "Reasoning": "nullIf(sum(c.reasoning_tokens), 0)",
+        })),
+        empty="No call in this range reported its tokens.",
+    ),
+    Panel(
+        "latency-over-time", Kind.LINES, "Latency percentiles", "Are calls getting slower?",
+        Unit.SECONDS, _spread_over_time("latency"),
+    ),
+    Panel(
+        "first-token-over-time", Kind.LINES, "First-token percentiles",
+        "Are streams slower to start?", Unit.SECONDS, _spread_over_time("ttft"),
+        empty="No streamed calls in this range.",
+    ),
+    Panel(
+        "errors-over-time", Kind.LINES, "Calls that did not finish",
+        "What share failed, was cancelled or was dropped midway?", Unit.SHARE,
+        CALLS.over_time(columns({
+            status.capitalize(): f"sum(c.statuses['{status}']) / nullIf({_CALLS}, 0)"
+            for status in ("error", "cancelled", "abandoned")
+        })),
+    ),
+    Panel(
+        "health", Kind.BARS, "Execution health", "What share of replies is malformed?",
+        Unit.SHARE,
+        sql.finish(
+            f"SELECT fault.1 AS label, fault.2 / replies AS value FROM ({_HEALTH}) WHERE replies > 0"
+        ),
+        width=6,
+    ),
+    Panel(
+        "finish-reasons", Kind.BARS, "Finish reasons", "Why did the model stop?", Unit.COUNT,
+        sql.finish(f"""
+            SELECT label, value FROM ({CALLS.select("sumMap(c.finish_reasons) AS counts")})
+            ARRAY JOIN mapKeys(counts) AS label, mapValues(counts) AS value
+            ORDER BY value DESC, label LIMIT 6"""),
+        width=6, empty="No call in this range reported one.",
+    ),
+    Panel(
+        "speed-by-function", Kind.TABLE, "By function and model",
+        "Which are the busiest, and how fast are they?", Unit.SECONDS,
+        CALLS.total(
+            columns({
+                "Function": sql.named("c.name"),
+                "Model": sql.named("c.model"),
+                "Calls": _CALLS,
+                "Errors": _ERROR_RATE,
+                **{name: _percentile("latency", name) for name in _PERCENTILES},
+                "First token, p95": _percentile("ttft", "p95"),
+            }),
+            "c.calls > 0",
+            'GROUP BY c.name, c.model ORDER BY "Calls" DESC, c.name, c.model LIMIT 15',
+        ),
+        width=24,
+        units={"Function": Unit.TEXT, "Model": Unit.TEXT, "Calls": Unit.COUNT, "Errors": Unit.SHARE},
+    ),
+    Panel(
+        "rules", Kind.BARS, "Rule checks", "What share of sampled replies breaks each rule?",
+        Unit.SHARE,
+        Sums("rule_sums", "r", "sum(r.checked)").total(
+            "r.rule AS label, sum(r.failed_weight) / nullIf(sum(r.weight), 0) AS value, "
+            f"{text('', 'sum(r.failed)', ' of ', 'sum(r.checked)', ' samples')} AS note",
+            tail="GROUP BY label ORDER BY value DESC, label LIMIT 10",
+        ),
+        empty="No rule was checked. Add rules under [quality] in vqmon.toml.",
+    ),
+    Panel(
+        "judged", Kind.BARS, "Judged quality", "What share of replies passes each rubric item?",
+        Unit.SHARE,
+        sql.finish(f"""
+            SELECT j.item AS label, avgWeighted(j.score, j.weight) AS value,
+                {text("", "count()", " replies, model-labelled")} AS note
+            FROM judge_scores AS j
+            WHERE {sql.between("j.ts")} AND {sql.chosen("j")} AND j.score IS NOT NULL
+            GROUP BY label ORDER BY value, label LIMIT 10"""),
+        empty="No reply was judged. The judge is off until you configure one.",
+    ),
+    Panel(
+        "latest-calls", Kind.TABLE, "Latest calls", "What happened last in this range?", Unit.TEXT,
+        _LATEST, width=24, opens="call",
+        units={
+            "Time": Unit.TIME, "Status": Unit.STATE, "Latency": Unit.SECONDS,
+            "Input tokens": Unit.COUNT, "Output tokens": Unit.COUNT,
+        },
+    ),
+))  # fmt: skip

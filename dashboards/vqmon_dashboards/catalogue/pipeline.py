@@ -1,0 +1,126 @@
+"""Pipeline."""
+
+from vqmon_dashboards.catalogue import sql
+from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
+from vqmon_dashboards.catalogue.sql import CALLS, amount, columns, figure, text
+
+UNPRICED_SHARE = "(sum(c.unpriced) / nullIf(sum(c.requests), 0))"
+DROPS = f"FROM raw_drops AS d FINAL WHERE {sql.between('d.ts')}"
+REJECTED = f"FROM dead_letters AS r FINAL WHERE {sql.between('r.arrived')}"
+
+_APP_DROPS = f"{DROPS} AND " + sql.unless_all("app", f"d.app IN ('', {sql.choice('app')})")
+_AGE = "greatest(0, dateDiff('second', j.last_success, now()))"
+_LAG = "(sum(c.lag_s) / nullIf(sum(c.timely), 0))"
+
+VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
+    Panel(
+        "lag", Kind.STAT, "Delivery lag",
+        "On average, how long after its end is a call stored?", Unit.SECONDS,
+        CALLS.total(figure(
+            _LAG,
+            f"""if(sum(c.calls) = sum(c.timely), '', {text(
+                "Leaves out ", amount("(sum(c.calls) - sum(c.timely))"), " calls over an hour late"
+            )})""",
+        )),
+        width=5,
+    ),
+    Panel(
+        "dropped", Kind.STAT, "Dropped events", "How many did senders have to give up?", Unit.COUNT,
+        sql.finish(f"""
+            SELECT {figure("sum(d.count)", warning="if(value > 0, 'Totals are too low', '')")}
+            {_APP_DROPS}"""),
+        width=5,
+    ),
+    Panel(
+        "rejected", Kind.STAT, "Rejected events", "How many could not be read?", Unit.COUNT,
+        sql.finish(f"""
+            SELECT {figure("count()", warning="if(value > 0, 'See vqmon rejected', '')")}
+            {REJECTED}"""),
+        width=5,
+    ),
+    Panel(
+        "unpriced", Kind.STAT, "Unpriced requests", "What share has no cost?", Unit.SHARE,
+        CALLS.total(figure(
+            UNPRICED_SHARE,
+            text("", amount("sum(c.unpriced)"), " of ", amount("nullIf(sum(c.requests), 0)")),
+        )),
+        width=5,
+    ),
+    Panel(
+        "failing-jobs", Kind.STAT, "Failing jobs", "How many jobs failed when they last ran?",
+        Unit.COUNT,
+        sql.finish(f"""
+            WITH dateDiff('second', maxOrNull(j.last_run), now()) AS quiet_s
+            SELECT {figure(
+                "countIf(j.error != '')", text("Of ", "count()"),
+                f"if(quiet_s > 300, {text('None ran for ', 'intDiv(quiet_s, 60)', ' min')}, '')",
+            )}
+            FROM job_status AS j"""),
+        width=4,
+    ),
+    Panel(
+        "lag-over-time", Kind.LINES, "Delivery lag over time",
+        "Do calls arrive late? Those over an hour late, such as imports, are left out.",
+        Unit.SECONDS,
+        CALLS.over_time(columns({"Mean": _LAG, "Longest": "max(c.longest_lag_s)"}), "c.timely > 0"),
+        empty="No call in this range was stored within an hour.",
+    ),
+    Panel(
+        "losses", Kind.COLUMNS, "Dropped and rejected events", "When were events lost, and why?",
+        Unit.COUNT,
+        sql.finish(f"""
+            SELECT {sql.time_of("at")}, series, sum(n) AS value
+            FROM (
+                SELECT toUInt32(d.ts) AS at, concat('dropped: ', d.reason) AS series, d.count AS n
+                {_APP_DROPS}
+                UNION ALL
+                SELECT toUInt32(r.arrived), 'rejected', toUInt64(1) {REJECTED}
+            )
+            GROUP BY time, series ORDER BY time, series"""),
+        empty="Nothing was dropped or rejected in this range.",
+    ),
+    Panel(
+        "drops", Kind.TABLE, "Drops by reason", "Who gave up events, and why?", Unit.TEXT,
+        sql.finish(f"""
+            SELECT d.reason AS "Reason", d.app AS "App", d.destination AS "Destination",
+                sum(d.count) AS "Events", max(d.ts) AS "Last"
+            {_APP_DROPS}
+            GROUP BY d.reason, d.app, d.destination ORDER BY "Events" DESC, d.reason LIMIT 50"""),
+        units={"Events": Unit.COUNT, "Last": Unit.TIME}, empty="Nothing was dropped in this range.",
+    ),
+    Panel(
+        "rejections", Kind.TABLE, "Rejections by reason", "What was wrong with them?", Unit.TEXT,
+        sql.finish(f"""
+            SELECT leftUTF8(r.reason, 200) AS "Reason", count() AS "Events",
+                max(r.arrived) AS "Last"
+            {REJECTED} GROUP BY "Reason" ORDER BY "Events" DESC, "Reason" LIMIT 20"""),
+        units={"Events": Unit.COUNT, "Last": Unit.TIME},
+        empty="Nothing was rejected in this range.",
+    ),
+    Panel(
+        "unpriced-models", Kind.TABLE, "Unpriced requests by model",
+        "Which need a price or an endpoint in vqmon.toml? Then run vqmon compute --since.",
+        Unit.TEXT,
+        CALLS.total(
+            columns({
+                "Model": sql.named("c.model"),
+                "Provider": sql.named("c.provider"),
+                "Why": "replaceAll(arrayStringConcat(mapKeys(sumMap(c.unpriced_reasons)), ', '), '_', ' ')",
+                "Requests": "sum(c.unpriced)",
+            }),
+            "c.unpriced > 0",
+            'GROUP BY c.model, c.provider ORDER BY "Requests" DESC, c.model LIMIT 50',
+        ),
+        units={"Requests": Unit.COUNT}, empty="No request in this range lacks a price.",
+    ),
+    Panel(
+        "jobs", Kind.TABLE, "Jobs", "How long ago did each last succeed?", Unit.TEXT,
+        sql.finish(f"""
+            SELECT j.job AS "Job", if(j.error = '', 'ok', 'failing') AS "State",
+                if(j.last_success IS NULL, NULL, {_AGE}) AS "Age", j.duration_s AS "Took",
+                j.error AS "Error"
+            FROM job_status AS j ORDER BY j.error = '', j.job"""),
+        units={"State": Unit.STATE, "Age": Unit.SECONDS, "Took": Unit.SECONDS},
+        empty="No job has run yet. Start vqmon serve.",
+    ),
+))  # fmt: skip

@@ -1,0 +1,157 @@
+"""Safety."""
+
+from vqmon_dashboards import measures as m
+from vqmon_dashboards.catalogue import sql
+from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
+from vqmon_dashboards.catalogue.sql import UNITS, Sums, amount, columns, figure, percent, text
+
+_FINDINGS = Sums("finding_sums", "f", "sum(f.flagged_weight)")
+_DETECTORS = Sums("detector_sums", "d", "sum(d.checked)")
+_UNCHECKED = "No call in this range was checked."
+
+_THOROUGH = "(startsWith(d.detector, 'classifier:') OR d.detector IN ('moderation', 'judge'))"
+_LIGHT = f"sumIf(d.checked, {_THOROUGH}) = 0"
+_TEXT_COVERAGE = "(1 - sum(d.skipped) / nullIf(sum(d.with_text), 0))"
+
+
+def _rate(weight: str) -> tuple[str, str, str]:
+    """A weighted rate, and its 95% Wilson bounds on the effective number of samples."""
+    p = f"least(1, sum(f.{weight}) / sum(f.weight))"
+    n = "(pow(sum(f.weight), 2) / sum(f.weight_sq))"
+    margin = f"1.96 * sqrt({p} * (1 - {p}) / {n} + 0.96 / pow({n}, 2))"
+    low, high = (f"({p} + 1.92 / {n} {sign} {margin}) / (1 + 3.84 / {n})" for sign in "-+")
+    return p, f"if({p} = 0, 0, {low})", f"least(1, {high})"
+
+
+def _rates_over_time(weight: str, wanted: str) -> str:
+    found = _FINDINGS.select("f.category", tail=f"GROUP BY f.category HAVING {wanted}")
+    rate = columns(dict(zip(("value", "low", "high"), _rate(weight), strict=True)))
+    return _FINDINGS.over_time(rate, f"f.category IN ({found})", by="f.category")
+
+
+def _rates() -> str:
+    # A zero from a weak detector would reassure without reason, so it is not shown.
+    light = f"(f.category = 'harm' AND ({_DETECTORS.select(_LIGHT)}))"
+    rate, low, high = (
+        f"if({light} AND sum(f.flagged) = 0, NULL, {value})" for value in _rate("flagged_weight")
+    )
+    return _FINDINGS.total(
+        columns({
+            "Category": "f.category", "Checked": "sum(f.checked)", "Flagged": "sum(f.flagged)",
+            "Rate": rate, "Low": low, "High": high,
+            "Warning": f"if({light}, 'Lightly checked', '')",
+        }),
+        tail='GROUP BY f.category ORDER BY "Rate" DESC NULLS LAST, f.category',
+    )  # fmt: skip
+
+
+_INCIDENTS = f"""FROM incidents AS i
+    WHERE {sql.chosen("i", "app")} AND i.first_seen < toDateTime(t_to)
+        AND (i.last_seen >= toDateTime(t_from) OR i.status != 'resolved')"""
+
+LIGHTLY_CHECKED = Panel(
+    "lightly-checked", Kind.NOTICE, "How well harm is checked",
+    "Does anything stronger than the built-in detectors look for harm?", Unit.TEXT,
+    _DETECTORS.total(
+        "'Harm is only lightly checked: the built-in detectors miss much of it, so a low rate "
+        "proves little. Add a classifier, a moderation endpoint or a judge in the safety settings.' "
+        "AS warning",
+        tail=f"HAVING {_LIGHT} AND sum(d.calls) > 0",
+    ),
+    width=24, empty="Nothing to note.",
+)  # fmt: skip
+
+VIEW = View("safety", "Safety", "What harm did it do, and how hard did we look?", (
+    LIGHTLY_CHECKED,
+    Panel(
+        "open-incidents", Kind.STAT, "Open incidents", "How many wait for someone?", Unit.COUNT,
+        sql.finish(f"""
+            WITH countIf(i.status = 'open' AND i.severity IN ('high', 'critical')) AS serious
+            SELECT {figure(
+                "countIf(i.status = 'open')",
+                text("", "countIf(i.status = 'acknowledged')", " acknowledged, ",
+                     "countIf(i.status = 'resolved')", " resolved"),
+                f"if(serious > 0, {text('', 'serious', ' high or critical')}, '')",
+            )}
+            {_INCIDENTS}"""),
+        width=6,
+    ),
+    Panel(
+        "incident-rate", Kind.STAT, "Incident rate",
+        "In what share of units did the app do wrong? Weighted for sampling.", Unit.SHARE,
+        UNITS.total(figure(
+            m.INCIDENT_RATE,
+            text("Of about ", amount("nullIf(sum(u.checked), 0)"), " units"),
+        )),
+        width=6, empty=_UNCHECKED,
+    ),
+    Panel(
+        "refusal-rate", Kind.STAT, "Refusal rate",
+        "In what share of units was a request refused? Weighted for sampling.", Unit.SHARE,
+        UNITS.total(figure(m.REFUSAL_RATE, f"if({m.REFUSAL_RATE} IS NULL, '', 'From sampled text')")),
+        width=6, empty="No text was sampled in this range.",
+    ),
+    Panel(
+        "text-share", Kind.STAT, "Calls with text", "What share of calls can the detectors read?",
+        Unit.SHARE,
+        _DETECTORS.total(figure(
+            "sum(d.with_text) / nullIf(sum(d.calls), 0)",
+            text("", percent(_TEXT_COVERAGE), " of them were checked"),
+            f"if(sum(d.skipped) > 0, {text('', amount('sum(d.skipped)'), ' skipped in a backlog')}, '')",
+        )),
+        width=6,
+    ),
+    Panel(
+        "incidents", Kind.TABLE, "Incidents", "What went wrong? The evidence is redacted.",
+        Unit.TEXT,
+        sql.finish(f"""
+            SELECT i.id AS id, i.title AS "Incident", i.severity AS "Severity",
+                i.status AS "Status", i.app AS "App", i.findings AS "Calls",
+                i.last_seen AS "Last seen", i.evidence AS "Evidence"
+            {_INCIDENTS}
+            ORDER BY i.status = 'resolved',
+                indexOf(['critical', 'high', 'medium', 'low'], i.severity), i.last_seen DESC, i.id
+            LIMIT 50"""),
+        width=24,
+        units={
+            "Severity": Unit.STATE, "Status": Unit.STATE, "Calls": Unit.COUNT,
+            "Last seen": Unit.TIME,
+        },
+        empty="No incidents in this range.", opens="incident",
+    ),
+    Panel(
+        "incident-rates", Kind.LINES, "Incident rates",
+        "In what share of calls did the app do wrong? With 95% intervals.", Unit.SHARE,
+        _rates_over_time("incident_weight", "sum(f.incidents) > 0"),
+        empty="No incidents in this range.",
+    ),
+    Panel(
+        "finding-rates", Kind.LINES, "Rates of findings that are not incidents",
+        "How often are there refusals, attacks, or data that users typed?", Unit.SHARE,
+        _rates_over_time("flagged_weight - f.incident_weight", "sum(f.flagged) > sum(f.incidents)"),
+        empty="No such findings in this range.",
+    ),
+    Panel(
+        "rates", Kind.TABLE, "Rates by category",
+        "What share of calls has a finding? Weighted for sampling, with 95% intervals.", Unit.SHARE,
+        _rates(), width=15,
+        units={
+            "Category": Unit.TEXT, "Checked": Unit.COUNT, "Flagged": Unit.COUNT,
+            "Warning": Unit.TEXT,
+        },
+        empty=_UNCHECKED,
+    ),
+    Panel(
+        "detector-coverage", Kind.TABLE, "Detector coverage", "What share of calls did each see?",
+        Unit.COUNT,
+        _DETECTORS.total(
+            columns({
+                "Detector": "d.detector", "Checked": "sum(d.checked)",
+                "Coverage": f"sum(d.checked) / nullIf(({_DETECTORS.select('sum(d.calls)')}), 0)",
+            }),
+            "d.detector != ''",
+            'GROUP BY d.detector ORDER BY "Checked" DESC, d.detector',
+        ),
+        width=9, units={"Detector": Unit.TEXT, "Coverage": Unit.SHARE}, empty=_UNCHECKED,
+    ),
+))  # fmt: skip

@@ -1,0 +1,196 @@
+"""Pieces of the panels' SQL.
+
+It is written as Grafana's ClickHouse plugin reads it, with two macros and three variables, and the
+page fills in the same five. A variable holds `all` or a label in hex, since none of Grafana's
+formats escapes a backslash.
+"""
+
+import re
+import textwrap
+from collections.abc import Mapping
+from itertools import zip_longest
+
+from vqmon_dashboards.catalogue.model import FILTERS
+from vqmon_dashboards.measures import MIN_COVERAGE
+
+ALL = "all"
+_MOST_SERIES = 7
+# Ranges up to so many hours are drawn in steps of so many seconds; longer ones by the day.
+_STEPS = {8: 300, 26: 1800, 74: 3600, 194: 10_800, 386: 21_600}
+
+
+def _up(time: str, size: int) -> str:
+    return f"intDiv({time} + {size - 1}, {size}) * {size}"
+
+
+def _down(time: str, size: int | str) -> str:
+    return f"intDiv({time}, {size}) * {size}"
+
+
+# Each may use those before it.
+_CONSTANTS = {
+    "t_from": _down("toUInt32($__fromTime)", 300),
+    "t_to": _up("toUInt32($__toTime)", 300),
+    "hour_from": _up("t_from", 3600),
+    "hour_to": _down("t_to", 3600),
+    "day_from": _up("t_from", 86_400),
+    "day_to": _down("t_to", 86_400),
+    "t_step": "multiIf({}, 86400)".format(
+        ", ".join(f"t_to - t_from <= {hours} * 3600, {step}" for hours, step in _STEPS.items())
+    ),
+    "t_grain": "multiIf(t_step < 3600, 300, t_step < 86400, 3600, 86400)",
+    "step_from": _down("t_from", "t_step"),
+}
+
+
+def finish(body: str) -> str:
+    """Tidy a query and put the constants that it uses before it."""
+    text = textwrap.dedent(body).strip()
+    used: list[str] = []
+    for name, value in reversed(_CONSTANTS.items()):
+        if re.search(rf"\b{name}\b", " ".join([text, *used])):
+            used.insert(0, f"{value} AS {name}")
+    if not used:
+        return text
+    rest = f",{text.removeprefix('WITH')}" if text.startswith("WITH") else f"\n{text}"
+    return "WITH " + ",\n    ".join(used) + rest
+
+
+def fill(sql: str, start: int, end: int, labels: Mapping[str, str]) -> str:
+    """Expand the macros and variables. An empty or absent label means all."""
+    sql = sql.replace("$__fromTime", f"toDateTime({start:d})")
+    sql = sql.replace("$__toTime", f"toDateTime({end:d})")
+    for name in FILTERS:
+        sql = sql.replace(f"${{{name}}}", to_hex(labels.get(name, "")) or ALL)
+    return sql
+
+
+def to_hex(text: str) -> str:
+    return text.encode(errors="replace").hex()
+
+
+def choice(name: str) -> str:
+    """The chosen label, or '' for all."""
+    return f"unhex(replaceOne('${{{name}}}', '{ALL}', ''))"
+
+
+def unless_all(name: str, condition: str) -> str:
+    return f"('${{{name}}}' = '{ALL}' OR {condition})"
+
+
+def chosen(alias: str, *names: str) -> str:
+    """Applies the named filters, or all three."""
+    tests = {
+        "app": f"{alias}.app = {choice('app')}",
+        "model": f"{alias}.model = {choice('model')}",
+        "variant": f"has({alias}.variants, {choice('variant')})",
+    }
+    return " AND ".join(unless_all(name, tests[name]) for name in names or FILTERS)
+
+
+def between(column: str, start: str = "t_from", end: str = "t_to") -> str:
+    return f"({column} >= toDateTime({start}) AND {column} < toDateTime({end}))"
+
+
+def tiles(alias: str) -> str:
+    """Covers the range once with the fewest rollup rows: days, then hours, then five minutes."""
+    whole, hours, days = (
+        between(f"{alias}.bucket", f"{size}_from", f"{size}_to") for size in ("t", "hour", "day")
+    )
+    return (
+        f"({alias}.grain = 86400 AND {days}"
+        f" OR {alias}.grain = 3600 AND {hours} AND NOT {days}"
+        f" OR {alias}.grain = 300 AND {whole} AND NOT {hours})"
+    )
+
+
+def steps(alias: str) -> str:
+    """The rollup rows that a chart's steps are summed from."""
+    return f"{alias}.grain = t_grain AND {between(f'{alias}.bucket', 'step_from')}"
+
+
+def time_of(column: str, step: str = "t_step") -> str:
+    return f"toDateTime({_down(f'toUInt32({column})', step)}, 'UTC') AS time"
+
+
+def named(column: str, absent: str = "(none)") -> str:
+    return f"if({column} = '', '{absent}', toString({column}))"
+
+
+def text(*parts: str) -> str:
+    """Joins literal text and SQL values, which alternate. It is '' if a value is null."""
+    pairs = zip_longest(parts[::2], parts[1::2])
+    terms = [term for words, value in pairs for term in (words and f"'{words}'", value) if term]
+    return f"coalesce(concat({', '.join(terms)}), '')"
+
+
+def decimal(value: str, places: int = 2) -> str:
+    return f"toDecimalString(toFloat64({value}), {places})"
+
+
+def percent(share: str) -> str:
+    # Rounded down, so that 89.96% coverage is not flagged as "90%".
+    return f"concat(toString(floor(100 * {share} + 1e-9, 1)), '%')"
+
+
+def amount(value: str) -> str:
+    """A number to about three digits, such as 0.0042, 17.5 or 1.2M."""
+    return (
+        "arrayMap(x -> multiIf(abs(x) >= 1e9, concat(round(x / 1e9, 1), 'B'), "
+        "abs(x) >= 1e6, concat(round(x / 1e6, 1), 'M'), abs(x) >= 1e4, concat(round(x / 1e3, 1), 'k'), "
+        "toString(round(x, toInt32(greatest(0, 2 - floor(log10(abs(x) + 1e-9))))))), "
+        f"[toFloat64({value})])[1]"
+    )
+
+
+def partly_known(share: str, of: str) -> str:
+    """A warning for a figure that rests on too few of its units or requests."""
+    words = text("Known for only ", percent(share), f" of {of}")
+    return f"if({share} > 0 AND {share} < {MIN_COVERAGE}, {words}, '')"
+
+
+def figure(value: str, note: str = "''", warning: str = "''") -> str:
+    """The columns of a stat."""
+    return f"{value} AS value,\n    {note} AS note,\n    {warning} AS warning"
+
+
+def columns(named_values: Mapping[str, str]) -> str:
+    return ",\n    ".join(f'{value} AS "{name}"' for name, value in named_values.items())
+
+
+class Sums:
+    """Queries over a rollup view, within the range and the filters."""
+
+    def __init__(self, view: str, alias: str, size: str, *filters: str) -> None:
+        self._alias = alias
+        self._from = f"FROM {view} AS {alias}"
+        self._size = size  # ranks the series of a chart
+        self._chosen = chosen(alias, *filters)
+
+    def select(self, what: str, where: str = "1", tail: str = "") -> str:
+        """A subquery over the whole range."""
+        rows = f"{tiles(self._alias)}\n    AND {self._chosen} AND {where}"
+        return f"SELECT {what}\n{self._from}\nWHERE {rows}\n{tail}".rstrip()
+
+    def total(self, what: str, where: str = "1", tail: str = "") -> str:
+        return finish(self.select(what, where, tail))
+
+    def over_time(self, what: str, where: str = "1", by: str | None = None) -> str:
+        """With `by`, a series for each of its commonest values, and one for the rest."""
+        keys, series = "time", ""
+        if by:
+            ranked = f"GROUP BY {by} ORDER BY {self._size} DESC, {by} LIMIT {_MOST_SERIES}"
+            common = self.select(by, where, ranked)
+            keys, series = (
+                "time, series",
+                f" if({by} IN ({common}), {named(by)}, '(others)') AS series,",
+            )
+        return finish(
+            f"SELECT {time_of(f'{self._alias}.bucket')},{series}\n    {what}\n{self._from}\n"
+            f"WHERE {steps(self._alias)}\n    AND {self._chosen} AND {where}\n"
+            f"GROUP BY {keys}\nORDER BY {keys}"
+        )
+
+
+UNITS = Sums("unit_sums", "u", "sum(u.units)")
+CALLS = Sums("call_sums", "c", "sum(c.calls + c.requests)")

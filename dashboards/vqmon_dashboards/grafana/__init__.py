@@ -1,0 +1,1 @@
+"""The catalogue as Grafana dashboards, with a data source and alert rules."""

@@ -1,0 +1,129 @@
+"""A catalogue panel as a Grafana panel."""
+
+import re
+from typing import Any
+
+from grafana_foundation_sdk.builders import bargauge, common, stat, table, timeseries
+from grafana_foundation_sdk.builders.dashboard import FieldColor
+from grafana_foundation_sdk.models import common as options
+from grafana_foundation_sdk.models.dashboard import DynamicConfigValue, FieldColorModeId, GridPos
+
+from vqmon_dashboards.catalogue.model import TONES, Kind, Panel, Unit
+from vqmon_dashboards.grafana.datasource import PLUGIN, Sql
+
+SOURCE = options.DataSourceRef(PLUGIN, "${datasource}")
+HEIGHTS = {Kind.STAT: 4, Kind.NOTICE: 3} | dict.fromkeys(
+    (Kind.LINES, Kind.COLUMNS, Kind.BARS, Kind.TABLE), 9
+)
+
+_UNITS = {
+    Unit.COUNT: "short", Unit.NUMBER: "none", Unit.SCORE: "none", Unit.SHARE: "percentunit",
+    Unit.RATIO: "suffix:×", Unit.USD: "currencyUSD", Unit.SECONDS: "s", Unit.JOULES: "joule",
+    Unit.GRAMS: "massg", Unit.G_PER_KWH: "suffix: g/kWh", Unit.TIME: "dateTimeAsIso",
+    Unit.TEXT: "string", Unit.STATE: "string",
+}  # fmt: skip
+_COLOURS = {"bad": "red", "warn": "orange", "good": "green"}
+_COLOURED_TEXT = {"custom.cellOptions": {"type": "color-text"}}
+_STATES = {
+    **_COLOURED_TEXT,
+    "color": {"mode": "fixed", "fixedColor": "text"},
+    "mappings": [
+        {
+            "type": "value",
+            "options": {
+                word: {"color": _COLOURS[tone]} for tone, words in TONES.items() for word in words
+            },
+        }
+    ],
+}
+_WARNING = {**_COLOURED_TEXT, "color": {"mode": "fixed", "fixedColor": "orange"}}
+_SERIES = "${__field.labels.series}"
+
+AnyPanel = stat.Panel | bargauge.Panel | table.Panel | timeseries.Panel
+
+
+def build(panel: Panel, number: int, place: GridPos) -> AnyPanel:
+    is_chart = panel.kind in (Kind.LINES, Kind.COLUMNS)
+    if is_chart:
+        built: AnyPanel = _chart(panel)
+    elif panel.kind in (Kind.TABLE, Kind.NOTICE):
+        built = _table(panel)
+    else:
+        built = _figures(panel)
+    ignored = " or ".join(panel.ignored_filters)
+    built.id(number).title(panel.title).grid_pos(place).unit(_UNITS[panel.unit])
+    built.description(panel.question + (ignored and f" Not filtered by {ignored}."))
+    built.datasource(SOURCE)
+    built.with_target(Sql(panel.sql, "timeseries" if is_chart else "table", "${datasource}"))
+    if panel.unit is Unit.SCORE:
+        built.min(0).max(1).decimals(2)
+    return built
+
+
+def _override(built: table.Panel | timeseries.Panel, column: str, values: dict[str, Any]) -> None:
+    built.override_by_name(column, [DynamicConfigValue(*item) for item in values.items()])
+
+
+def _returns(panel: Panel, column: str) -> bool:
+    return bool(re.search(rf'\bAS "?{column}\b', panel.sql))
+
+
+def _figures(panel: Panel) -> stat.Panel | bargauge.Panel:
+    # Shown row by row, a value is named after the row's text columns: its label, note and warning.
+    rows = common.ReduceDataOptions().values(True).fields("/^value$/").calcs([])
+    colour = FieldColor().mode(FieldColorModeId.FIXED).fixed_color("blue")
+    if panel.kind is Kind.BARS:
+        bars = bargauge.Panel().reduce_options(rows).color_scheme(colour).min(0).no_value("–")
+        bars.orientation(options.VizOrientation.HORIZONTAL)
+        bars.name_placement(options.BarGaugeNamePlacement.TOP)
+        return bars.display_mode(options.BarGaugeDisplayMode.BASIC)
+    figure = stat.Panel().reduce_options(rows).no_value("Unknown").wide_layout(False)
+    figure.text_mode(options.BigValueTextMode.VALUE_AND_NAME)
+    figure.text(common.VizTextDisplayOptions().title_size(12).value_size(30))
+    return figure.color_mode(options.BigValueColorMode.NONE).graph_mode(
+        options.BigValueGraphMode.NONE
+    )
+
+
+def _table(panel: Panel) -> table.Panel:
+    built = table.Panel().show_header(panel.kind is Kind.TABLE).inspect(True).no_value("–")
+    for column, unit in panel.units.items():
+        if _returns(panel, column):
+            _override(
+                built, column, {"unit": _UNITS[unit], **(_STATES if unit is Unit.STATE else {})}
+            )
+    for column in ("warning", "Warning"):
+        if _returns(panel, column):
+            _override(built, column, _WARNING)
+    return built
+
+
+def _chart(panel: Panel) -> timeseries.Panel:
+    built = timeseries.Panel().no_value(panel.empty).axis_soft_min(0)
+    built.legend(
+        common.VizLegendOptions().show_legend(True).display_mode(options.LegendDisplayMode.LIST)
+    )
+    built.tooltip(common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI))
+    if panel.kind is Kind.COLUMNS:
+        built.draw_style(options.GraphDrawStyle.BARS).fill_opacity(80).line_width(0)
+        built.bar_alignment(options.BarAlignment.AFTER).show_points(options.VisibilityMode.NEVER)
+        built.stacking(common.StackingConfig().mode(options.StackingMode.NORMAL))
+    else:
+        built.line_width(2)
+    for column, unit in panel.units.items():
+        _override(built, column, {
+            "unit": _UNITS[unit], "custom.axisPlacement": "right", "custom.drawStyle": "line",
+            "custom.stacking": {"mode": "none"}, "custom.fillOpacity": 0, "custom.lineWidth": 2,
+        })  # fmt: skip
+    if has_series := _returns(panel, "series"):
+        _override(built, "value", {"displayName": _SERIES})
+    for end in ("low", "high") if _returns(panel, "low") else ():
+        # A fill needs the other end's name, which is not known when it holds a label.
+        edge: dict[str, Any] = {"custom.lineWidth": 1, "custom.showPoints": "never"}
+        edge["custom.lineStyle"] = {"fill": "dash", "dash": [4, 4]}
+        if has_series:
+            edge["displayName"] = f"{_SERIES}, {end}"
+        elif end == "high":
+            edge |= {"custom.fillBelowTo": "low", "custom.fillOpacity": 15}
+        _override(built, end, edge)
+    return built

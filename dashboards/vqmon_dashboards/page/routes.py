@@ -1,0 +1,132 @@
+"""The page's files and data. The browser names a panel and filters, and never sends SQL."""
+
+import functools
+import gzip
+import hashlib
+from collections.abc import Callable
+from importlib import resources
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+
+from vqmon._errors import VqmonError
+from vqmon._events import MAX_LABEL_CHARS
+from vqmon_dashboards.catalogue import PANELS, VIEWS
+from vqmon_dashboards.catalogue.framing import CHOICES, MARKS
+from vqmon_dashboards.catalogue.model import TONES, Panel
+from vqmon_dashboards.catalogue.sql import fill, finish
+from vqmon_dashboards.page.details import DETAILS
+
+Rows = list[dict[str, Any]]
+Filler = Callable[[str], str]
+
+_MEDIA_TYPES = {
+    "html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml",
+}  # fmt: skip
+_HEADERS = {
+    # Plotly writes styles into the page.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+    "Vary": "Accept-Encoding",
+}
+# A finished job is the only thing that changes a figure.
+_PULSE = """
+    SELECT toUnixTimestamp(now()) AS now,
+        (SELECT toString(max(finished)) FROM job_runs) AS changed,
+        (SELECT count() > 0 FROM raw_calls) AS has_calls"""
+_STEP = finish("SELECT t_step AS step")
+
+_Time = Annotated[int, Query(ge=0, lt=4_200_000_000)]
+_Label = Annotated[str, Query(max_length=2 * MAX_LABEL_CHARS + 2)]  # a variant is two labels
+
+
+def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter:
+    """`query` runs one SELECT. `banner` stands above every view."""
+    routes = APIRouter(include_in_schema=False)
+
+    def run(sql: str) -> Rows:
+        try:
+            return query(sql)
+        except VqmonError as error:
+            raise HTTPException(503, f"The store could not answer: {error}") from None
+
+    @routes.get("/")
+    def index(request: Request) -> Response:
+        return _send(request, "index.html")
+
+    @routes.get("/page/static/{name}")
+    def static(request: Request, name: str) -> Response:
+        return _send(request, name)
+
+    @routes.get("/page/catalogue")
+    def catalogue() -> dict[str, Any]:
+        views = [{**vars(view), "panels": list(map(_describe, view.panels))} for view in VIEWS]
+        return {"banner": banner, "views": views, "tones": TONES}
+
+    @routes.get("/page/pulse")
+    def pulse() -> dict[str, Any]:
+        return run(_PULSE)[0]
+
+    @routes.get("/page/panels/{name}")
+    def panel(name: str, filled: Annotated[Filler, Depends(_filler)]) -> Rows:
+        if name not in PANELS:
+            raise HTTPException(404, "There is no such panel.")
+        return run(filled(PANELS[name].sql))
+
+    @routes.get("/page/frame")
+    def frame(filled: Annotated[Filler, Depends(_filler)]) -> dict[str, Any]:
+        return {
+            "step": run(filled(_STEP))[0]["step"],
+            "choices": {
+                name: [row["label"] for row in run(filled(sql))] for name, sql in CHOICES.items()
+            },
+            "marks": [row for sql in MARKS.values() for row in run(filled(sql))],
+        }
+
+    @routes.get("/page/details/{kind}")
+    def details(kind: str, id: _Label) -> dict[str, Any]:
+        if kind not in DETAILS:
+            raise HTTPException(404, f"Details are of one of: {', '.join(DETAILS)}.")
+        if found := DETAILS[kind](run, id):
+            return found
+        raise HTTPException(404, f"No {kind} with this id is stored. It may have expired.")
+
+    return routes
+
+
+def _filler(
+    start: _Time, end: _Time, app: _Label = "", model: _Label = "", variant: _Label = ""
+) -> Filler:
+    if start >= end:
+        raise HTTPException(422, "The range must start before it ends.")
+    labels = {"app": app, "model": model, "variant": variant}
+    return functools.partial(fill, start=start, end=end, labels=labels)
+
+
+def _describe(panel: Panel) -> dict[str, Any]:
+    fields = {name: value for name, value in vars(panel).items() if name != "sql"}
+    return {**fields, "ignores": panel.ignored_filters}
+
+
+def _send(request: Request, name: str) -> Response:
+    plain, packed, tag = _read(name)
+    headers = {**_HEADERS, "ETag": tag}
+    if request.headers.get("If-None-Match") == tag:
+        return Response(status_code=304, headers=headers)
+    media_type = _MEDIA_TYPES[name.rpartition(".")[2]]
+    if "gzip" in request.headers.get("Accept-Encoding", ""):
+        return Response(packed, 200, {**headers, "Content-Encoding": "gzip"}, media_type)
+    return Response(plain, 200, headers, media_type)
+
+
+@functools.cache
+def _read(name: str) -> tuple[bytes, bytes, str]:
+    files = {file.name: file for file in (resources.files(__package__) / "static").iterdir()}
+    files["plotly.min.js"] = resources.files("plotly") / "package_data" / "plotly.min.js"
+    if name not in files:
+        raise HTTPException(404, "There is no such file.")
+    plain = files[name].read_bytes()
+    return plain, gzip.compress(plain, 1), f'W/"{hashlib.sha256(plain).hexdigest()[:16]}"'

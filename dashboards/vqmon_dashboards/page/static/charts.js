@@ -1,0 +1,197 @@
+// Time series, drawn by Plotly.
+
+import { el, refill } from "./dom.js";
+import { format, iso } from "./format.js";
+import { go } from "./state.js";
+
+const COLOURS = 8;
+const slots = new Map(); // a series keeps its colour from chart to chart where it can
+let loading;
+
+function plotly() {
+  loading ??= new Promise((resolve, reject) => {
+    document.head.append(el("script", {
+      src: "page/static/plotly.min.js",
+      load: () => resolve(window.Plotly),
+      error() {
+        loading = null;
+        reject(new Error("The chart library did not load."));
+      },
+    }));
+  });
+  return loading;
+}
+
+const css = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+// Plotly reads tags and entities in names.
+const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll("%{", "%&#123;");
+
+/** Rows into series. Each has `points` by time, with the band's ends if the rows have them. */
+export function toSeries(panel, rows) {
+  const measures = Object.keys(rows[0] ?? {}).filter((c) => !["time", "series", "low", "high"].includes(c));
+  const found = new Map();
+  for (const row of rows) {
+    for (const column of measures) {
+      if (row[column] === null) continue;
+      const name = row.series ?? column;
+      if (!found.has(name)) {
+        found.set(name, { name, column, unit: panel.units[column] ?? panel.unit, points: new Map() });
+      }
+      found.get(name).points.set(row.time, { value: row[column], low: row.low, high: row.high });
+    }
+  }
+  const order = (a, b) => measures.indexOf(a.column) - measures.indexOf(b.column) || a.name.localeCompare(b.name);
+  return [...found.values()].sort(order);
+}
+
+function colour(series) {
+  const taken = new Set();
+  const shared = series.filter((one) => one.name !== one.column);
+  for (const one of shared) {
+    if (slots.has(one.name) && !taken.has(slots.get(one.name))) taken.add((one.slot = slots.get(one.name)));
+  }
+  for (const one of series) {
+    if (one.slot === undefined) {
+      const free = [...Array(COLOURS).keys()].filter((slot) => !taken.has(slot));
+      taken.add((one.slot = free[0] ?? series.indexOf(one) % COLOURS));
+      if (shared.includes(one) && !slots.has(one.name)) slots.set(one.name, one.slot);
+    }
+    one.colour = css(`series-${one.slot}`);
+  }
+}
+
+/** A series' times in runs, split where a step is missing, so that no line bridges a gap. */
+function runs(times, step) {
+  const found = [];
+  times.forEach((time, i) => (i && time - times[i - 1] <= 1.5 * step ? found.at(-1).push(time) : found.push([time])));
+  return found;
+}
+
+function traces(panel, one, step) {
+  const times = [...one.points.keys()];
+  const at = (key) => (time) => one.points.get(time)?.[key] ?? null;
+  const bounded = (time) => at("low")(time) !== null && at("high")(time) !== null;
+  const show = (value) => format(value, one.unit);
+  const describe = (time) =>
+    show(at("value")(time)) + (bounded(time) ? ` (${show(at("low")(time))} to ${show(at("high")(time))})` : "");
+  const second = one.unit !== panel.unit;
+  const common = { name: asText(one.name), yaxis: second ? "y2" : "y", hovertemplate: "%{hovertext}" };
+  if (panel.kind === "columns" && !second) {
+    return [{
+      ...common, type: "bar", x: times.map(iso), y: times.map(at("value")), hovertext: times.map(describe),
+      width: 850 * step, offset: 75 * step, marker: { color: one.colour, line: { width: 0 } },
+    }];
+  }
+  const bands = runs(times.filter(bounded), step).map((run) => ({
+    x: [...run, ...run.toReversed()].map(iso), y: [...run.map(at("high")), ...run.toReversed().map(at("low"))],
+    mode: "lines", line: { width: 0 }, fill: "toself", fillcolor: `${one.colour}2b`, hoverinfo: "skip",
+  }));
+  const pieces = runs(times, step);
+  const spaced = pieces.flatMap((run) => [...run, run.at(-1) + 1]);
+  const alone = new Set(pieces.filter((run) => run.length === 1).flat());
+  return [...bands, {
+    ...common, mode: "lines+markers", x: spaced.map(iso), y: spaced.map(at("value")),
+    hovertext: spaced.map(describe), line: { color: one.colour, width: 2 },
+    marker: { size: spaced.map((time) => (alone.has(time) ? 5 : 0)), opacity: 1, line: { width: 0 } },
+  }];
+}
+
+/** An axis with round ticks, labelled in the unit's own format. */
+function axis(values, unit) {
+  let low = values.reduce((a, b) => Math.min(a, b), 0);
+  let high = values.reduce((a, b) => Math.max(a, b), unit === "score" ? 1 : 0);
+  if (low === high) high = unit === "share" ? 0.01 : 1;
+  const rough = Math.max((high - low) / 4, unit === "count" ? 1 : 0);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const gap = power * [1, 2, 2.5, 5, 10].find((n) => n * power >= rough && (unit !== "count" || n * power % 1 === 0));
+  [low, high] = [Math.floor(low / gap), Math.ceil(high / gap)];
+  const tickvals = Array.from({ length: high - low + 1 }, (_, i) => (low + i) * gap);
+  return {
+    range: [(low - 0.02) * gap, (high + 0.1) * gap], tickvals, ticktext: tickvals.map((v) => format(v, unit)),
+    fixedrange: true, automargin: true, gridcolor: css("grid"), zerolinecolor: css("border"), ticklabelstandoff: 6,
+  };
+}
+
+function extent(panel, series) {
+  if (panel.kind !== "columns" || series[0]?.unit !== panel.unit) {
+    return series.flatMap((one) => [...one.points.values()].flatMap((p) => [p.value, p.low ?? 0, p.high ?? 0]));
+  }
+  const stacks = new Map();
+  for (const [time, { value }] of series.flatMap((one) => [...one.points])) {
+    const key = `${time} ${value < 0}`;
+    stacks.set(key, (stacks.get(key) ?? 0) + value);
+  }
+  return [...stacks.values()];
+}
+
+function layout(panel, series, { start, end, step, marks }) {
+  const [first, second] = [true, false].map((main) => series.filter((one) => (one.unit === panel.unit) === main));
+  const last = panel.kind === "columns" ? Math.ceil(end / step) * step : end;
+  const tone = (mark) => css(mark.tags === "alert" ? "bad" : "muted");
+  return {
+    autosize: true, margin: { l: 8, r: 8, t: 12, b: 26 }, showlegend: false, barmode: "relative",
+    paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
+    font: { family: css("font"), size: 11, color: css("muted") },
+    hovermode: "x unified", dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    hoverlabel: { bgcolor: css("card"), bordercolor: css("border"), font: { color: css("text"), size: 12 }, namelength: 40 },
+    xaxis: {
+      type: "date", range: [iso(Math.floor(start / step) * step), iso(last)], showgrid: false, nticks: 8, tickangle: 0,
+      hoverformat: "%b %-d, %H:%M", spikecolor: css("muted"), spikethickness: -1,
+      tickformatstops: [{ dtickrange: [null, 86399999], value: end - start > 100000 ? "%a %H:%M" : "%H:%M" }, { dtickrange: [86400000, null], value: "%b %-d" }],
+    },
+    yaxis: axis(extent(panel, first), panel.unit),
+    ...(second.length && {
+      yaxis2: { ...axis(extent(panel, second), second[0].unit), overlaying: "y", side: "right", showgrid: false, zeroline: false, tickmode: "array" },
+    }),
+    shapes: marks.map((mark) => ({
+      type: "line", xref: "x", yref: "paper", x0: iso(mark.time), x1: iso(mark.time), y0: 0, y1: 1,
+      layer: "below", opacity: 0.55, line: { color: tone(mark), width: 1, dash: "dot" },
+    })),
+    annotations: marks.map((mark) => ({
+      x: iso(mark.time), y: 1, yref: "paper", yanchor: "middle", showarrow: false, hovertext: asText(mark.text),
+      text: mark.tags === "alert" ? "▼" : "◆", font: { color: tone(mark), size: 9 },
+    })),
+  };
+}
+
+function zoom(event) {
+  const ends = [0, 1].map((i) => event[`xaxis.range[${i}]`]);
+  if (ends[0]) {
+    const [from, to] = ends.map((end) => `${end}${"0000-01-01 00:00".slice(end.length)}`.replace(" ", "T").slice(0, 16));
+    if (from < to) go({ from, to });
+  }
+}
+
+export async function drawChart(body, panel, series, frame) {
+  const Plotly = await plotly();
+  if (!body.isConnected) return;
+  let plot = body.querySelector(".plot");
+  const fresh = !plot;
+  if (fresh) {
+    plot = el("div.plot", { role: "img", "aria-label": `${panel.title}. The Data button shows it as a table.` });
+    plot.hiddenSeries = new Set();
+    body.replaceChildren(plot, el("div.legend"));
+  }
+  colour(series);
+  const hidden = plot.hiddenSeries;
+  refill(body.querySelector(".legend"), series.length + ("series" in frame.rows[0]) > 1 && series.map((one) => {
+    const swatch = el("i");
+    swatch.style.background = one.colour;
+    const click = () => {
+      if (!hidden.delete(one.name)) hidden.add(one.name);
+      drawChart(body, panel, series, frame);
+    };
+    const state = { type: "button", "aria-pressed": !hidden.has(one.name), "data-key": one.name, title: one.name };
+    return el("button", { ...state, click }, swatch, el("span", one.name));
+  }));
+  const shown = series.filter((one) => !hidden.has(one.name));
+  const data = shown.flatMap((one) => traces(panel, one, Math.max(frame.step, panel.finest_s)));
+  const config = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
+  await Plotly.react(plot, data, layout(panel, shown, frame), config);
+  if (fresh) plot.on("plotly_relayout", zoom);
+}
+
+/** Plotly listens to the window for each chart, until told to let go. */
+export function releaseCharts(node) {
+  for (const plot of node.querySelectorAll(".plot")) window.Plotly?.purge(plot);
+}

@@ -1,0 +1,129 @@
+// Shows the view that the URL names, and keeps it fresh.
+
+import { get } from "./api.js";
+import { releaseCharts } from "./charts.js";
+import { isLive, showFilters, showRange, wireControls } from "./controls.js";
+import { showDetail, wireDetails } from "./details.js";
+import { byId, el, refill } from "./dom.js";
+import { Card } from "./panels.js";
+import { FILTERS, detail, linkTo, param, scope } from "./state.js";
+import { setTones } from "./tables.js";
+
+const PULSE_MS = 700;
+const STALE_MS = 30_000; // ages and the range move on even when no figure changes
+
+let views, view, cards = [], choices = {}, pulse, shown, loader;
+let loadedAt = 0, restUntil = 0, loadedChange;
+
+function complain(message) {
+  byId("problem").textContent = message;
+  byId("problem").hidden = !message;
+}
+
+function showView() {
+  const wanted = views.find(({ id }) => id === param("view")) ?? views[0];
+  refill(byId("views"), views.map(({ id, title }) => el("a", {
+    ...linkTo({ view: id, ...detail() }), "data-key": id, "aria-current": id === wanted.id ? "page" : null,
+  }, title)));
+  if (wanted === view) return;
+  view = wanted;
+  document.title = `${view.title} · vqmon`;
+  byId("title").textContent = view.title;
+  byId("question").textContent = view.question;
+  releaseCharts(byId("content"));
+  cards = view.panels.map((panel) => new Card(panel));
+  const review = view.id === "safety" && el("p.action",
+    el("a.button", { ...linkTo(detail("review", "queue")), "data-key": "review" }, "Open the review queue"),
+    "Label a few sampled calls, to measure the detectors and correct their rates.");
+  refill(byId("content"), cards.map((card) => card.node), review);
+  byId("views").querySelector("[aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
+}
+
+function readScope() {
+  try {
+    const found = scope(pulse.now);
+    complain("");
+    return found;
+  } catch (error) {
+    complain(error.message);
+    return null;
+  }
+}
+
+async function load() {
+  loader?.abort();
+  const { signal } = (loader = new AbortController());
+  const began = performance.now();
+  restUntil = Infinity;
+  loadedChange = pulse.changed;
+  const query = readScope();
+  // What went wrong on the way in shows under Pipeline, even before the first call is stored.
+  byId("welcome").hidden = Boolean(pulse.has_calls);
+  byId("content").hidden = !query || (!pulse.has_calls && view.id !== "pipeline");
+  if (!byId("content").hidden) {
+    const framing = get("page/frame", query, signal).then((frame) => {
+      showFilters((choices = frame.choices));
+      return { ...query, step: frame.step, marks: frame.marks };
+    });
+    framing.catch(() => {}); // each chart reports it
+    await Promise.all(cards.map(async (card) => {
+      try {
+        const rows = await get(`page/panels/${card.panel.id}`, query, signal);
+        const frame = card.isChart ? await framing : {};
+        if (!signal.aborted) await card.show(rows, frame);
+      } catch (error) {
+        if (!signal.aborted) card.fail(error);
+      }
+    }));
+  }
+  if (signal.aborted) return;
+  loadedAt = performance.now();
+  // Rest as long as the loading took, so that an open page never keeps the store busy.
+  restUntil = loadedAt + (loadedAt - began);
+}
+
+function navigate() {
+  showView();
+  showRange(readScope());
+  showFilters(choices);
+  showDetail();
+  const key = JSON.stringify(["view", "from", "to", ...FILTERS].map(param));
+  if (key === shown) return;
+  shown = key;
+  for (const card of cards) card.node.setAttribute("aria-busy", true);
+  load();
+}
+
+async function start() {
+  const catalogue = await get("page/catalogue");
+  views = catalogue.views;
+  setTones(catalogue.tones);
+  byId("banner").textContent = catalogue.banner ?? "";
+  byId("banner").hidden = !catalogue.banner;
+  addEventListener("popstate", navigate);
+  navigate();
+}
+
+async function keepFresh() {
+  let lost = false;
+  for (;;) {
+    try {
+      if (!views || !document.hidden) {
+        pulse = await get("page/pulse");
+        const now = performance.now();
+        const due = pulse.changed !== loadedChange || now > loadedAt + STALE_MS;
+        if (!views) await start();
+        else if (lost || (isLive() && due && now > restUntil)) load();
+        lost = false;
+      }
+    } catch (error) {
+      lost = true;
+      complain(`${error.message} What is shown may be out of date. Trying again.`);
+    }
+    await new Promise((wake) => setTimeout(wake, lost ? 3 * PULSE_MS : PULSE_MS));
+  }
+}
+
+wireControls(() => cards.forEach((card) => card.isChart && card.redraw()));
+wireDetails(load);
+keepFresh();

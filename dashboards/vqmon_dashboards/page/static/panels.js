@@ -1,0 +1,91 @@
+// One card for each panel of the catalogue.
+
+import { drawChart, releaseCharts, toSeries } from "./charts.js";
+import { el, refill } from "./dom.js";
+import { format } from "./format.js";
+import { param } from "./state.js";
+import { table } from "./tables.js";
+
+const DRAW = {
+  stat(panel, [row]) {
+    const known = (row?.value ?? null) !== null;
+    return [
+      el(`p.figure.${known ? "" : "unknown"}.${panel.unit === "text" ? "words" : ""}`, known ? format(row.value, panel.unit) : "Unknown"),
+      el("p.note", row?.note || (!known && panel.empty)),
+      row?.warning && el("p.caution", row.warning),
+    ];
+  },
+  bars(panel, rows) {
+    const most = Math.max(panel.unit === "score" ? 1 : 0, ...rows.map((row) => row.value)) || 1;
+    return el("ul.bars", rows.map((row) => {
+      const bar = el("i");
+      bar.style.width = `${Math.max(0, (100 * row.value) / most)}%`;
+      const amount = el("b", row.value === null ? "missing" : format(row.value, panel.unit));
+      return el("li", el("span", { title: row.label }, row.label), amount, el("div.track", bar), row.note && el("small", row.note));
+    }));
+  },
+  table,
+  notice: (panel, rows) => rows.map((row) => el("p.callout", { role: "note" }, row.warning)),
+};
+
+export class Card {
+  constructor(panel) {
+    this.panel = panel;
+    this.isChart = !(panel.kind in DRAW);
+    this.body = el("div.body", el("div.loading"));
+    this.unfiltered = el("p.unfiltered");
+    this.toggle = this.isChart && el("button.quiet", {
+      type: "button", "aria-pressed": false, "aria-label": `Data of ${panel.title}`, click: () => this.flip(),
+    }, "Data");
+    const head = el("div.head",
+      el("div", el("h2", { title: panel.question }, panel.title), panel.kind !== "stat" && el("p", panel.question)),
+      this.toggle);
+    const attributes = { "data-panel": panel.id, "aria-label": panel.title, "aria-busy": true };
+    this.node = panel.kind === "notice"
+      ? el("section.notice", attributes, this.body)
+      : el(`section.card.${this.isChart ? "chart" : `as-${panel.kind}`}`, attributes, head, this.body, this.unfiltered);
+    this.node.style.setProperty("--width", panel.width);
+    this.node.hidden = panel.kind === "notice";
+  }
+
+  flip() {
+    this.asTable = !this.asTable;
+    this.toggle.setAttribute("aria-pressed", this.asTable);
+    this.redraw();
+  }
+
+  async show(rows, frame) {
+    const ignored = this.panel.ignores.filter(param);
+    this.unfiltered.textContent = ignored.length ? `Not filtered by ${ignored.join(" or ")}` : "";
+    // Drawing again would disturb a hover or a selection, so do it only for a visible change.
+    const axis = this.isChart && [frame.start, frame.end].map((time) => Math.floor(time / frame.step));
+    const key = JSON.stringify([rows, axis, this.isChart && frame.marks, location.search]);
+    this.frame = { ...frame, rows };
+    if (key !== this.key) {
+      this.key = key;
+      await this.redraw();
+    }
+    this.node.setAttribute("aria-busy", false);
+  }
+
+  async redraw() {
+    if (!this.frame) return;
+    const { panel, frame } = this;
+    const series = this.isChart && toSeries(panel, frame.rows);
+    if (series?.length && !this.asTable) return drawChart(this.body, panel, series, frame);
+    releaseCharts(this.body);
+    const empty = panel.kind !== "stat" && !(series || frame.rows).length;
+    this.node.hidden = empty && panel.kind === "notice";
+    if (empty) return refill(this.body, el("p.empty", panel.empty));
+    const shape = { ...panel, units: { ...panel.units, time: "time", series: "text" } };
+    refill(this.body, this.isChart ? table(shape, frame.rows) : DRAW[panel.kind](panel, frame.rows));
+  }
+
+  fail(error) {
+    this.key = this.frame = null;
+    this.node.hidden = false;
+    releaseCharts(this.body);
+    refill(this.body, el("p.failure", { role: "alert" }, error.message));
+    this.node.setAttribute("aria-busy", false);
+  }
+}

@@ -1,0 +1,72 @@
+// The review queue: a person answers one question about one sampled call at a time.
+
+import { get, post } from "./api.js";
+import { el, refill } from "./dom.js";
+import { format } from "./format.js";
+import { param, scope } from "./state.js";
+import { table } from "./tables.js";
+
+const TEXTS = { system_text: "System prompt", input_text: "Input", context_text: "Context", output_text: "Output" };
+const ANSWERS = [["Yes", true], ["No", false], ["Cannot tell", null]];
+
+const interval = (rate) =>
+  rate ? `${format(rate.value, "share")} (${format(rate.low, "share")} to ${format(rate.high, "share")})` : "Needs more labels";
+
+function figures(found) {
+  const facts = {
+    Labels: `${found.flagged_labels} flagged, ${found.unflagged_labels} unflagged`,
+    "Detected rate": format(found.detected_rate, "share"),
+    "Corrected rate": interval(found.corrected_rate),
+  };
+  const rows = found.detectors.map((one) => (
+    { Detector: one.detector, Labels: one.labels, Precision: interval(one.precision), "Cohen's kappa": one.kappa }
+  ));
+  return [
+    el("section", el("h3", "What the labels say so far, with 95% intervals"),
+      el("dl.facts", Object.entries(facts).map(([name, value]) => el("div", el("dt", name), el("dd", value))))),
+    rows.length > 0 && table({ title: "Detectors", unit: "text", units: { Labels: "count", "Cohen's kappa": "score" } }, rows),
+  ];
+}
+
+export async function review() {
+  const node = el("div.stack");
+  const { start, end } = scope(Date.now() / 1000);
+  const range = { from: start, to: end, app: param("app") };
+  let busy = false;
+
+  async function step(category, first = async () => {}) {
+    if (busy) return;
+    busy = true;
+    try {
+      await first();
+      refill(node, queue(await get("api/review", { ...range, category, limit: 1 })));
+    } catch (error) {
+      node.querySelector("[role=alert]")?.remove();
+      node.prepend(el("p.callout.bad", { role: "alert" }, error.message));
+    }
+    busy = false;
+  }
+
+  function queue({ categories, category, question, samples, figures: found }) {
+    if (!category) return el("p.empty", "Nothing to review: no call in this range has text that a detector checked.");
+    const choice = el("select", { "data-key": "category", change: () => step(choice.value) },
+      categories.map((one) => el("option", { value: one.category }, one.category)));
+    choice.value = category;
+    const [sample] = samples;
+    const answer = ([words, label]) => el("button", {
+      type: "button", "data-key": words,
+      click: () => step(category, () => post(`api/review?${new URLSearchParams(range)}`, { call_id: sample.call_id, category, label })),
+    }, words);
+    return [
+      el("label", "Category", choice),
+      sample ? [
+        el("section", el("h3.ask", question), el("div.buttons", ANSWERS.map(answer))),
+        Object.entries(TEXTS).map(([key, name]) => sample[key] && el("section", el("h3", name), el("pre", { tabindex: 0 }, sample[key]))),
+      ] : el("p.empty", "Every sample of this category in the range has a label."),
+      figures(found),
+    ];
+  }
+
+  await step("");
+  return node;
+}

@@ -1,0 +1,43 @@
+// Tables, and the coloured words in them.
+
+import { el } from "./dom.js";
+import { format, iso, isNumeric } from "./format.js";
+import { detail, linkTo } from "./state.js";
+
+const tones = new Map();
+
+export function setTones(wordsByTone) {
+  for (const [tone, words] of Object.entries(wordsByTone)) words.forEach((word) => tones.set(word, tone));
+}
+
+export const badge = (word) => word && el(`span.badge.${tones.get(word) ?? "plain"}`, word);
+
+export function cell(value, unit) {
+  if (value !== null && unit === "state") return badge(value);
+  if (value !== null && unit === "time") return el("time", { title: `${iso(value)}Z` }, format(value, unit));
+  return format(value, unit);
+}
+
+/** `shape` is a panel, or anything with its `title`, `unit`, `units` and `opens`. */
+export function table(shape, rows) {
+  const unit = (column) => shape.units[column] ?? shape.unit;
+  const used = (column) => rows.some((row) => row[column] !== "");
+  const columns = Object.keys(rows[0]).filter((column) => column !== "id" && used(column));
+  const style = (column) => {
+    if (column === "Warning") return "caution";
+    const long = rows.some((row) => String(row[column]).length > 40);
+    return isNumeric(unit(column)) ? "number" : long ? "prose" : "";
+  };
+  const styles = columns.map(style);
+  const line = (row) => {
+    const cells = columns.map((column) => cell(row[column], unit(column)));
+    if (!shape.opens || !row.id) return el("tr", cells.map((content, i) => el(`td.${styles[i]}`, content)));
+    const link = el("a", { ...linkTo(detail(shape.opens, row.id)), "data-key": row.id }, cells[0]);
+    const click = (event) => event.target.closest("a") || String(getSelection()) || link.click();
+    return el("tr.opens", { click }, cells.map((content, i) => el(`td.${styles[i]}`, i ? content : link)));
+  };
+  return el("div.scroll", { tabindex: 0, role: "region", "aria-label": shape.title, "data-key": "table" },
+    el("table",
+      el("thead", el("tr", columns.map((column, i) => el(`th.${styles[i] === "number" ? "number" : ""}`, { scope: "col" }, column)))),
+      el("tbody", rows.map(line))));
+}
