@@ -1,0 +1,62 @@
+"""The exporter for clickhouse://user:password@host:8123/database."""
+
+import gzip
+from typing import TYPE_CHECKING
+
+from vqmon._errors import VqmonError, missing_extra
+from vqmon._events import decode
+from vqmon.exporting import Exporter, Settings
+from vqmon_exporters.clickhouse.connection import connect, database_of
+from vqmon_exporters.clickhouse.tables import Rejected, write_events, write_rejected
+from vqmon_exporters.urls import split_url
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver.client import Client
+
+_TIMEOUT_S = 120
+
+
+class ClickHouseExporter(Exporter):
+    # Each insert makes a part that ClickHouse must merge, so they are few and large.
+    batch_bytes = 8 << 20
+    interval_s = 2.0
+
+    def __init__(self, url: str, settings: Settings) -> None:
+        split_url(url, "clickhouse://user:password@host:8123/database", options=("ca_cert",))
+        try:
+            import clickhouse_connect.driver.httpclient  # noqa: F401
+        except ImportError:
+            raise missing_extra("clickhouse", "Exporting to ClickHouse") from None
+        self._url = url
+        self._client: Client | None = None
+
+    def send(self, lines: list[bytes]) -> None:
+        events, rejected = [], []
+        for line in lines:
+            try:
+                events.append(decode(line))
+            except ValueError as error:
+                rejected.append(Rejected("clickhouse exporter", str(error), line))
+        write_events(self._insert, events)
+        write_rejected(self._insert, rejected)
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def _insert(self, table: str, lines: bytes) -> None:
+        from clickhouse_connect.driver.exceptions import DatabaseError
+
+        if self._client is None:
+            self._client = connect(self._url, timeout_s=_TIMEOUT_S)
+            self._client.database = database_of(self._url)
+        block = gzip.compress(lines, compresslevel=1)
+        try:
+            self._client.raw_insert(table, None, block, fmt="JSONEachRow", compression="gzip")
+        except DatabaseError as error:
+            if "UNKNOWN_TABLE" not in str(error) and "UNKNOWN_DATABASE" not in str(error):
+                raise
+            raise VqmonError(
+                f"the database {self._client.database} has no vqmon tables yet: run `vqmon serve` "
+                "or `vqmon compute` with VQMON_STORE set to it"
+            ) from None

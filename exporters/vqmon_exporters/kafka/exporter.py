@@ -1,0 +1,85 @@
+"""The exporter. A message holds many JSON Lines, since the client's cost is by the message."""
+
+import atexit
+import contextlib
+import encodings.idna  # noqa: F401  (looking up a host would import it, when a fork may cut in)
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from vqmon._errors import SettingsError
+from vqmon.exporting import Exporter, Settings, TooLarge
+from vqmon_exporters.kafka.connection import connection
+
+_MESSAGE_BYTES = 256 << 10
+_REQUEST_TIMEOUT_S = 15
+_DELIVERY_TIMEOUT_S = 30
+
+
+class KafkaExporter(Exporter):
+    def __init__(self, url: str, settings: Settings) -> None:
+        self._topic, self._options, table = connection(url, settings)
+        from kafka import codec
+
+        self._compression = table.compression
+        if not getattr(codec, f"has_{table.compression}")():
+            raise SettingsError(
+                f"kafka.compression = '{table.compression}' needs its library: "
+                f"pip install 'kafka-python[{table.compression}]'"
+            )
+        self._producer: Any = None
+
+    def send(self, lines: list[bytes]) -> None:
+        from kafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
+
+        producer = self._producer = self._producer or self._connect()
+        try:
+            receipts = [producer.send(self._topic, message) for message in _messages(lines)]
+            deadline = time.monotonic() + _DELIVERY_TIMEOUT_S + 1
+            for receipt in receipts:
+                receipt.get(timeout=max(deadline - time.monotonic(), 0.01))
+        except (MessageSizeTooLargeError, RecordListTooLargeError):
+            raise TooLarge from None
+        except Exception:
+            self.close()  # the spool retries, so nothing is to stay queued in here
+            raise
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            _close(producer)
+
+    def _connect(self) -> Any:
+        from kafka import KafkaProducer
+
+        producer = KafkaProducer(
+            **self._options,
+            acks="all",
+            compression_type=self._compression,
+            # Ids already make repeats harmless, and it would need one more permission.
+            enable_idempotence=False,
+            max_block_ms=10_000,
+            max_request_size=4 << 20,
+            request_timeout_ms=_REQUEST_TIMEOUT_S * 1000,
+            delivery_timeout_ms=_DELIVERY_TIMEOUT_S * 1000,
+        )
+        # Its exit hook would close it before our last flush, and would stall a forked child.
+        if cleanup := getattr(producer, "_cleanup", None):
+            atexit.unregister(cleanup)
+        return producer
+
+
+def _close(producer: Any) -> None:
+    with contextlib.suppress(Exception):
+        producer.close(timeout=0)
+
+
+def _messages(lines: list[bytes]) -> Iterator[bytes]:
+    start = size = 0
+    for position, line in enumerate(lines):
+        if size and size + len(line) > _MESSAGE_BYTES:
+            yield b"\n".join(lines[start:position])
+            start, size = position, 0
+        size += len(line) + 1
+    if size:
+        yield b"\n".join(lines[start:])

@@ -1,0 +1,188 @@
+"""An ingest worker: a member of a consumer group that commits only what the store has."""
+
+import contextlib
+import logging
+import re
+import threading
+import time
+from typing import Any
+
+from vqmon._errors import VqmonError
+from vqmon._settings import Settings
+from vqmon_engine.ingest.events import Ingested, ingest, ingest_lines
+from vqmon_engine.store import Store, StoreError, open_store
+from vqmon_exporters.clickhouse.tables import Rejected
+from vqmon_exporters.kafka.connection import connection
+
+_log = logging.getLogger("vqmon.ingest")
+
+_BATCH_BYTES = 16 << 20
+_GATHER_S = 1.0
+_POLL_MS = 200
+_COMMIT_MS = 10_000
+_MAX_BACKOFF_S = 10.0
+_ONCE_PATIENCE_S = 60
+_HOLD_EMBEDDED_S = 10
+# The store's ways to say that it is the rows that are at fault, and not the store.
+_BAD_ROWS = re.compile(r"\((CANNOT_PARSE_\w+|INCORRECT_DATA|DECIMAL_OVERFLOW|TYPE_MISMATCH)\)")
+
+
+class Worker:
+    def __init__(self, url: str, settings: Settings) -> None:
+        self.accepted = self.rejected = 0
+        self._topic, self._options, self._table = connection(url, settings)
+        self._origin = f"kafka:{self._topic}"
+        self._settings = settings
+        self._store: Store | None = None
+        self._opened_at = 0.0
+        self._holding = contextlib.ExitStack()
+
+    def run(self, stop: threading.Event, *, once: bool = False) -> None:
+        """Consume until `stop`. A fault at the start raises; later ones are waited out."""
+        from kafka.errors import KafkaError
+
+        try:
+            self._open_store()
+            consumer = self._connect()
+            try:
+                self._consume(consumer, stop, self._end_offsets(consumer) if once else None)
+            finally:
+                with contextlib.suppress(KafkaError):
+                    consumer.close(autocommit=False, timeout_ms=5_000)
+        except KafkaError as error:
+            brokers = ",".join(self._options["bootstrap_servers"])
+            raise VqmonError(
+                f"cannot read {self._topic} from Kafka at {brokers}: {error}"
+            ) from None
+        finally:
+            self._close_store()
+
+    def _connect(self) -> Any:
+        from kafka import KafkaConsumer
+
+        return KafkaConsumer(
+            self._topic,
+            **self._options,
+            group_id=self._table.group,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            session_timeout_ms=10_000,  # how long a dead worker's partitions stand still
+            heartbeat_interval_ms=2_000,
+            metadata_max_age_ms=10_000,  # how soon a new topic or partition is noticed
+            max_poll_records=64,
+            fetch_max_bytes=8 << 20,
+        )
+
+    def _consume(self, consumer: Any, stop: threading.Event, goal: dict[Any, int] | None) -> None:
+        _log.info("Reading %s as a member of the group %s.", self._topic, self._table.group)
+        active_at = time.monotonic()
+        while not stop.is_set():
+            lines = self._gather(consumer, stop)
+            if lines and not self._keep_trying(lines, stop, is_patient=goal is None):
+                return
+            if lines or goal:  # the position also moves over a transaction's markers
+                self._commit(consumer)
+            if lines:
+                active_at = time.monotonic()
+            # The embedded engine admits one process, so give other commands a turn.
+            is_due = not lines or time.monotonic() > self._opened_at + _HOLD_EMBEDDED_S
+            if is_due and self._store and self._store.kind == "embedded":
+                self._close_store()
+                stop.wait(0.2)
+            if goal is not None:
+                if all(
+                    (consumer.committed(p, timeout_ms=_COMMIT_MS) or 0) >= goal[p] for p in goal
+                ):
+                    return
+                if time.monotonic() > active_at + _ONCE_PATIENCE_S:
+                    raise VqmonError(f"nothing came from Kafka for {_ONCE_PATIENCE_S} s")
+
+    def _end_offsets(self, consumer: Any) -> dict[Any, int]:
+        from kafka import TopicPartition
+
+        numbers = consumer.partitions_for_topic(self._topic)
+        if not numbers:
+            raise VqmonError(f"Kafka has no topic {self._topic}")
+        partitions = [TopicPartition(self._topic, number) for number in numbers]
+        first, last = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
+        return {partition: end for partition, end in last.items() if end > first[partition]}
+
+    def _gather(self, consumer: Any, stop: threading.Event) -> list[bytes]:
+        from kafka.errors import RetriableError
+
+        lines: list[bytes] = []
+        size = 0
+        deadline = time.monotonic() + _GATHER_S
+        while size < _BATCH_BYTES and time.monotonic() < deadline and not stop.is_set():
+            try:
+                fetched = consumer.poll(timeout_ms=_POLL_MS)
+            except RetriableError as error:
+                _log.warning("Kafka is not answering: %s", error)
+                stop.wait(1)
+                continue
+            for records in fetched.values():
+                for record in records:
+                    size += len(value := record.value or b"")
+                    lines += split_message(value)
+        return lines
+
+    def _commit(self, consumer: Any) -> None:
+        from kafka.errors import AuthorizationError, KafkaError
+
+        try:
+            consumer.commit(timeout_ms=_COMMIT_MS)
+        except AuthorizationError:
+            raise
+        except KafkaError as error:
+            _log.warning("Could not commit. What is read again still counts once. (%s)", error)
+
+    def _keep_trying(self, lines: list[bytes], stop: threading.Event, is_patient: bool) -> bool:
+        backoff = 0.25
+        while True:
+            try:
+                stored = self._store_lines(self._open_store(), lines)
+            except StoreError as error:
+                if not is_patient:
+                    raise
+                _log.warning("Cannot store %d lines, and will try again: %s", len(lines), error)
+                self._close_store()
+                if stop.wait(backoff):
+                    return False
+                backoff = min(backoff * 2, _MAX_BACKOFF_S)
+            else:
+                self.accepted += stored.accepted
+                self.rejected += stored.rejected
+                return True
+
+    def _store_lines(self, store: Store, lines: list[bytes]) -> Ingested:
+        """Narrows down a line that passes validation and is still refused, so it blocks nothing."""
+        try:
+            return ingest_lines(store, self._settings, lines, self._origin)
+        except StoreError as error:
+            if not _BAD_ROWS.search(str(error)):
+                raise
+            if len(lines) == 1:
+                letter = Rejected(self._origin, str(error)[:300], lines[0])
+                return ingest(store, self._settings, [], [letter])
+        first = self._store_lines(store, lines[: len(lines) // 2])
+        second = self._store_lines(store, lines[len(lines) // 2 :])
+        return Ingested(first.accepted + second.accepted, first.rejected + second.rejected)
+
+    def _open_store(self) -> Store:
+        if self._store is None:
+            self._store = self._holding.enter_context(open_store(self._settings))
+            self._opened_at = time.monotonic()
+        return self._store
+
+    def _close_store(self) -> None:
+        self._store = None
+        self._holding.close()
+
+
+def split_message(value: bytes) -> list[bytes]:
+    """A message holds JSON Lines, or one event that may be spread over lines."""
+    value = value.removeprefix(b"\xef\xbb\xbf").strip()
+    if value.startswith((b"{\n", b"{\r\n")) and value.endswith(b"\n}") and b"\n{" not in value:
+        return [value]
+    return value.split(b"\n") if value else []
