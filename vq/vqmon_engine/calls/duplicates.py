@@ -1,10 +1,16 @@
 """Hides copies of a call that the raw table's key cannot collapse."""
 
+from vqmon_engine.calls import spans
 from vqmon_engine.jobs import Context, Job, Windows
+from vqmon_engine.store import Store
 
 
-def _hide(context: Context, windows: Windows) -> None:
-    store = context.store
+def _settle(context: Context, windows: Windows) -> None:
+    _hide_later_copies(context.store, windows)
+    spans.settle(context.store, windows)
+
+
+def _hide_later_copies(store: Store, windows: Windows) -> None:
     # Of one id under several times, the earliest stays, whichever arrived first.
     copies = f"""
         SELECT arrayJoin(arrayPopFront(arraySort(groupUniqArray(i.ts)))) AS ts, id
@@ -16,4 +22,4 @@ def _hide(context: Context, windows: Windows) -> None:
         store.touch("events", times)
 
 
-job = Job("duplicates", _hide, inputs=("calls",), output="events")
+job = Job("duplicates", _settle, inputs=("calls",), output="events")

@@ -138,7 +138,7 @@ def _clean_row(row: dict[str, Any], settings: Settings) -> dict[str, Any]:
     if any(texts) and row.get("flags") is None and all(isinstance(t, str | None) for t in texts):
         # A replay could not find them again in the redacted text.
         cleaned |= {
-            "flags": flags(texts[0], texts[1], settings),
+            "flags": flags(texts[0], texts[1], settings, row.get("kind")),
             "scan_rate": row.get("sample_rate"),
         }
     return cleaned

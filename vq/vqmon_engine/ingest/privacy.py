@@ -32,14 +32,16 @@ def redacted(text: str, settings: Settings) -> str:
     return redact(text, settings.section("redaction", RedactionSettings))[0]
 
 
-def flags(output_text: str | None, input_text: str | None, settings: Settings) -> list[str]:
-    return flags_for(output_text, input_text, settings.section("redaction", RedactionSettings))
+def flags(said: str | None, typed: str | None, settings: Settings, kind: object) -> list[str]:
+    if kind in ("tool", "retrieval"):
+        said, typed = None, said  # what a step finds is the model's input, not its answer
+    return flags_for(said, typed, settings.section("redaction", RedactionSettings))
 
 
 def _protect_text(call: Call, settings: Settings) -> None:
     if call.flags is None:
         # Only calls that came with text can be scanned here.
-        call.flags = flags(call.output_text, call.input_text, settings)
+        call.flags = flags(call.output_text, call.input_text, settings, call.kind)
         call.scan_rate = call.sample_rate
     for name in TEXT_FIELDS:
         if text := getattr(call, name):

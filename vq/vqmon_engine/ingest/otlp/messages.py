@@ -1,0 +1,112 @@
+"""Finds the text in a span, in the shapes that instrumentations give it."""
+
+import contextlib
+import re
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import msgspec
+
+from vqmon_engine.ingest.otlp.protocol import Attributes, Span
+from vqmon_exporters.otel import names
+
+# OpenInference and OpenLLMetry spread a message over numbered attributes.
+_FLAT = re.compile(
+    r"(llm\.input_messages|llm\.output_messages|gen_ai\.prompt|gen_ai\.completion)"
+    r"\.(\d{1,6})\.(?:message\.)?(.+)"
+)
+_FLAT_TEXT = re.compile(r"content|contents\.\d+\.message_content\.text")
+_FLAT_TOOL = re.compile(r"tool_calls\.\d+\.(tool_call\.function\.)?name")
+
+
+class _Message(NamedTuple):
+    role: str
+    text: str
+    tools: list[str]
+
+
+class Texts(NamedTuple):
+    """Named as the event's fields are."""
+
+    input_text: str | None
+    output_text: str | None
+    system_text: str | None
+    context_text: str | None
+    tool_calls: list[str] | None
+
+
+def texts_of(span: Span) -> Texts:
+    found = dict(span.attributes)
+    for name, _, attributes in span.events:
+        if name == "gen_ai.client.inference.operation.details":
+            found = attributes | found
+    flat_asked, flat_said = _flat(found)
+    asked = _structured(found.get(names.INPUT_MESSAGES)) or flat_asked or _bare(found, "input")
+    said = _structured(found.get(names.OUTPUT_MESSAGES)) or flat_said or _bare(found, "output")
+    instructions = _message({"role": "system", "parts": found.get(names.SYSTEM_INSTRUCTIONS)})
+    turns = [number for number, message in enumerate(asked) if message.role == "user"]
+    latest = asked[turns[-1] :] if turns else asked
+
+    def text(messages: list[_Message], *roles: str) -> str | None:
+        return "\n".join(m.text for m in messages if m.role in roles and m.text) or None
+
+    return Texts(
+        text(latest, "user"),
+        said[0].text if said else None,
+        text([instructions, *asked], "system", "developer"),
+        text(latest, "tool"),
+        said[0].tools or None if said else None,
+    )
+
+
+def from_json(value: Any) -> Any:
+    """Where an SDK has no nested attributes, they come as JSON text."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return msgspec.json.decode(value)
+    return value
+
+
+def _structured(value: Any) -> list[_Message]:
+    value = from_json(value)
+    return [_message(m) for m in value if isinstance(m, dict)] if isinstance(value, list) else []
+
+
+def _message(message: dict[str, Any]) -> _Message:
+    parts = from_json(message.get("parts")) or message.get("content")
+    role, texts, tools = str(message.get("role")).lower(), [], []
+    for part in parts if isinstance(parts, list) else [parts]:
+        match part:
+            case str(text) | {"type": "text", "content": str(text)} | {"text": str(text)}:
+                texts.append(text)
+            case {"type": "tool_call", "name": str(name)}:
+                tools.append(name)
+            case {"type": "tool_call_response"}:
+                role, result = "tool", part.get("response", part.get("result"))
+                is_text = isinstance(result, str)
+                texts.append(result if is_text else msgspec.json.encode(result).decode())
+    return _Message(role, "\n".join(texts), tools)
+
+
+def _flat(attributes: Attributes) -> tuple[list[_Message], list[_Message]]:
+    fields: dict[tuple[bool, int], dict[str, str]] = defaultdict(dict)
+    for key, value in attributes.items():
+        if isinstance(value, str) and (match := _FLAT.fullmatch(key)):
+            is_output = match[1].endswith(("output_messages", "completion"))
+            fields[is_output, int(match[2])][match[3]] = value
+    sides: tuple[list[_Message], list[_Message]] = ([], [])
+    for (is_output, _), message in sorted(fields.items()):
+        texts = [value for key, value in message.items() if _FLAT_TEXT.fullmatch(key)]
+        tools = [value for key, value in message.items() if _FLAT_TOOL.fullmatch(key)]
+        # OpenInference puts this marker in place of text that it was told to hide.
+        if (texts or tools) and "__REDACTED__" not in texts:
+            sides[is_output].append(_Message(message.get("role", "user"), "\n".join(texts), tools))
+    return sides
+
+
+def _bare(attributes: Attributes, side: str) -> list[_Message]:
+    """What went into or came out of an OpenInference chain, where that is plain text."""
+    value = attributes.get(f"{side}.value")
+    is_plain = attributes.get(f"{side}.mime_type", "text/plain") == "text/plain"
+    is_text = is_plain and isinstance(value, str) and value != "__REDACTED__"
+    return [_Message("user", str(value), [])] if is_text else []

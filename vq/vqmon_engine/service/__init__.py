@@ -1,0 +1,1 @@
+"""`vqmon serve`: the HTTP service around the store and the jobs."""

@@ -1,0 +1,81 @@
+"""Puts the routes together."""
+
+import logging
+from collections.abc import Callable
+
+import msgspec
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse, PlainTextResponse
+
+from vqmon._errors import VqmonError
+from vqmon._settings import Settings
+from vqmon_dashboards import page
+from vqmon_engine.quality import routes as quality_routes
+from vqmon_engine.safety import routes as safety_routes
+from vqmon_engine.service import intake, login, metrics
+from vqmon_engine.service.access import QUERY_PATH, Access
+from vqmon_engine.service.gate import Gate
+from vqmon_engine.store import Store, StoreError
+from vqmon_engine.store.guard import run_query
+
+MAX_QUERY_ROWS = 100_000
+_log = logging.getLogger("vqmon.service")
+
+
+def create_app(
+    store: Store,
+    settings: Settings,
+    access: Access,
+    *,
+    banner: str | None = None,
+    is_alive: Callable[[], bool] = lambda: True,
+) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.add_middleware(Gate, access=access)
+    app.add_exception_handler(VqmonError, _explain)
+    for routes in (
+        _operations(store, settings, is_alive),
+        intake.router(store, settings),
+        login.router(access),
+        safety_routes.router(store, settings),
+        quality_routes.router(store, settings),
+        page.router(store.rows, banner),
+    ):
+        app.include_router(routes)
+    return app
+
+
+def _operations(store: Store, settings: Settings, is_alive: Callable[[], bool]) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.api_route("/healthz", methods=["GET", "HEAD"])
+    async def health() -> Response:
+        return PlainTextResponse("ok") if is_alive() else PlainTextResponse("a thread died", 503)
+
+    @routes.api_route("/readyz", methods=["GET", "HEAD"])
+    def readiness() -> Response:
+        store.value("SELECT count() FROM migrations")
+        return PlainTextResponse("ok")
+
+    @routes.get("/metrics")
+    def scrape() -> Response:
+        return Response(metrics.render(store, settings), media_type=metrics.MEDIA_TYPE)
+
+    @routes.post(QUERY_PATH)
+    async def query(request: Request) -> Response:
+        sql = (await request.body()).decode(errors="replace")
+        names, rows = await run_in_threadpool(run_query, store, sql, MAX_QUERY_ROWS)
+        objects = (dict(zip(names, row, strict=True)) for row in rows)
+        lines = msgspec.json.Encoder().encode_lines(objects)
+        return Response(lines, media_type="application/jsonl")
+
+    return routes
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if not isinstance(error, StoreError):
+        return JSONResponse({"detail": str(error)}, 400)
+    # The engine's words can quote data, and the caller may only be allowed to write.
+    _log.warning("The store could not answer %s: %s", request.scope["path"], error)
+    return JSONResponse({"detail": "The store is not available."}, 503, {"Retry-After": "5"})

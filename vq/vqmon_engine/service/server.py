@@ -1,0 +1,130 @@
+"""Runs the HTTP server, the spool's reader and the jobs until told to stop."""
+
+import contextlib
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+
+import uvicorn
+
+from vqmon._errors import VqmonError
+from vqmon._settings import Settings
+from vqmon_engine.ingest.spool import drain_spool
+from vqmon_engine.jobs.runner import Runner
+from vqmon_engine.service.access import Access
+from vqmon_engine.service.app import create_app
+from vqmon_engine.service.settings import ServeSettings
+from vqmon_engine.store import Store
+
+_log = logging.getLogger("vqmon.service")
+_DRAIN_PAUSE_S = 0.25
+_RETRY_S = 5
+_GRACE_S = 10
+
+
+def serve(
+    store: Store,
+    settings: Settings,
+    *,
+    host: str | None = None,
+    port: int | None = None,
+    banner: str | None = None,
+    on_ready: Callable[[str], object] | None = None,
+) -> None:
+    """Returns after SIGTERM or SIGINT. `on_ready` gets the page's URL once that answers."""
+    options = settings.section("serve", ServeSettings)
+    host = host or options.host
+    access = Access(settings, host)
+    workers: set[threading.Thread] = set()
+    app = create_app(
+        store,
+        settings,
+        access,
+        banner=banner,
+        is_alive=lambda: all(worker.is_alive() for worker in workers),
+    )
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=_GRACE_S,
+    )
+    server, stop = uvicorn.Server(config), threading.Event()
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(_listen(host, options.port if port is None else port))
+        stack.enter_context(_stop_on_signal(server))
+        before = set(threading.enumerate())
+        stack.enter_context(Runner(store, settings).in_background())
+        stack.enter_context(_thread("spool", lambda: _keep_draining(store, settings, stop)))
+        stack.callback(stop.set)
+        workers |= {t for t in set(threading.enumerate()) - before if t.name.startswith("vqmon-")}
+        http = stack.enter_context(_thread("http", lambda: server.run([listener])))
+        stack.callback(setattr, server, "should_exit", True)
+        url = _url(host, listener.getsockname()[1])
+        while http.is_alive() and not server.started:
+            http.join(0.01)
+        if not server.started:
+            raise VqmonError("the HTTP server did not start")
+        _log.info("vqmon is at %s", url)
+        if access.guarded and access.token_file:
+            _log.info("It asks for the token in %s", access.token_file)
+        if on_ready:
+            on_ready(url)
+        while http.is_alive():
+            http.join(0.2)
+
+
+def _keep_draining(store: Store, settings: Settings, stop: threading.Event) -> None:
+    pause = 0.0
+    while not stop.wait(pause):
+        try:
+            drain_spool(store, settings, stop)
+            pause = _DRAIN_PAUSE_S
+        except (VqmonError, OSError) as error:
+            _log.warning("Events stay in the spool for now: %s", error)
+            pause = _RETRY_S
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        reason = (getattr(error, "strerror", None) or str(error)).partition(" (while")[0]
+        raise VqmonError(f"cannot listen on {host}:{port}: {reason}") from None
+
+
+def _url(host: str, port: int) -> str:
+    name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
+
+
+@contextlib.contextmanager
+def _thread(name: str, work: Callable[[], object]) -> Iterator[threading.Thread]:
+    thread = threading.Thread(target=work, name=f"vqmon-{name}")
+    thread.start()
+    try:
+        yield thread
+    finally:
+        thread.join()
+
+
+@contextlib.contextmanager
+def _stop_on_signal(server: uvicorn.Server) -> Iterator[None]:
+    def ask_to_stop(number: int, _: object) -> None:
+        server.should_exit = True
+        signal.signal(number, signal.SIG_DFL)  # a second one does not wait, and loses nothing
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    previous = {number: signal.signal(number, ask_to_stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler or signal.SIG_DFL)
