@@ -1,12 +1,18 @@
 """Stores the value settings and each day's overheads as rates, for the views to apply."""
 
 from collections import Counter
+from typing import Any
 
 from vqmon_engine.jobs import Context, Job, progress
+from vqmon_engine.store import Store
 from vqmon_engine.value.settings import AppValue, ValueSettings
 
 _DAY_S = 86_400
 _REFRESH_S = 60  # today's fixed costs grow by the clock
+
+
+def applied_value_settings(store: Store) -> dict[str, Any]:
+    return dict((store.load_state("day_rates") or {}).get("settings", {}))
 
 
 def _share_out(context: Context) -> None:
@@ -14,12 +20,11 @@ def _share_out(context: Context) -> None:
     settings = context.settings.section("value", ValueSettings)
     totals = progress.totals(store)
     has_fixed = any(app.fixed_usd_per_day for app in (settings, *settings.apps.values()))
-    inputs = [
-        totals.get("unit_sums"),
-        totals.get("overheads"),
-        context.now // _REFRESH_S if has_fixed else None,
-        settings.model_dump(),
-    ]
+    inputs = {
+        "changes": [totals.get("unit_sums"), totals.get("overheads")],
+        "minute": context.now // _REFRESH_S if has_fixed else None,
+        "settings": settings.model_dump(),
+    }
     if inputs != store.load_state("day_rates"):
         store.replace_rows("day_rates", "1", _rates(context, settings))
         store.save_state("day_rates", inputs)

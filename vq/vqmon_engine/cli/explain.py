@@ -1,0 +1,76 @@
+"""`vqmon explain`."""
+
+import dataclasses
+from typing import Annotated
+
+import typer
+
+from vqmon_engine.cli._sections import print_section
+from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli.compute import catch_up
+from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
+from vqmon_engine.score.explain import Explanation, Metric, Part, explain
+from vqmon_engine.settings import load_settings
+from vqmon_engine.store import open_store
+from vqmon_engine.times import iso, parse_period
+from vqmon_engine.wording import figure, percent
+
+_MOST_ROWS = 8
+
+
+def command(
+    metric: Annotated[Metric, typer.Option(help="The figure that moved.")] = "vq",
+    start: From = None,
+    end: To = None,
+    baseline_from: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Start of the period to compare with.")
+    ] = None,
+    baseline_to: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Its end. The default is --from.")
+    ] = None,
+    app: App = None,
+    as_json: Json = False,
+) -> None:
+    """Say why VQ or VCR moved: by default, the last 7 days against the 7 before."""
+    after = parse_period(start, end)
+    before = parse_period(baseline_from, baseline_to or str(after[0]), f"{after[1] - after[0]:f}s")
+    settings = load_settings()
+    with open_store(settings) as store:
+        catch_up(store, settings)
+        found = explain(store, settings, metric, before, after, app)
+    periods = {"baseline": list(map(iso, before)), "period": list(map(iso, after))}
+    if as_json:
+        print_json({**periods, "headline": found.headline(), **dataclasses.asdict(found)})
+        return
+    out.print("{} to {}, against {} to {}".format(*periods["period"], *periods["baseline"]))
+    if found.change is not None:
+        _print(found, found.change)
+    for note in found.notes:
+        out.print(f"\n{note}", style="yellow")
+
+
+def _print(found: Explanation, change: float) -> None:
+    def signed(amount: float) -> str:
+        return "0" if abs(amount) <= abs(change) * 1e-4 else "+" * (amount > 0) + figure(amount)
+
+    name = "The incident rate" if found.metric == "incident_rate" else found.metric.upper()
+    moved = f"{figure(found.before)} to {figure(found.after)} ({signed(change)})"
+    out.print(f"{name} went from {moved}. {printable(found.headline())}")
+    if found.factors:
+        print_section("By factor", (), [(factor, signed(x)) for factor, x in found.factors.items()])
+    for dimension, parts in found.dimensions.items():
+        if len(parts) > _MOST_ROWS:
+            rest = zip(*(dataclasses.astuple(p)[1:] for p in parts[_MOST_ROWS:]), strict=True)
+            parts = [*parts[:_MOST_ROWS], Part("(others)", *map(sum, rest))]
+        print_section(
+            f"By {dimension}",
+            (dimension.title(), "Share of units", "Mix", "Rate", "Effect"),
+            [
+                (
+                    part.name,
+                    f"{percent(part.share_before)} to {percent(part.share_after)}",
+                    *map(signed, (part.mix, part.rate, part.effect)),
+                )
+                for part in parts
+            ],
+        )

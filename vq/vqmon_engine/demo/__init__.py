@@ -1,0 +1,1 @@
+"""Simulated traffic with four things in it to find."""

@@ -1,0 +1,122 @@
+"""Two weeks of simulated events, loaded through the ordinary ingest."""
+
+import itertools
+import random
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+import vqmon
+from vqmon._redaction import flags_for, redact
+from vqmon._settings import Settings
+from vqmon_engine.carbon import grid
+from vqmon_engine.demo import story
+from vqmon_engine.demo.story import DAY_S, App
+from vqmon_engine.ingest.events import ingest_lines
+from vqmon_engine.store import Store
+
+Event = dict[str, Any]
+_BATCH = 25_000
+_GPU_INTERVAL_S = 60
+
+
+def load_history(
+    store: Store, settings: Settings, now: float, scale: float = 1.0, seed: int = 1
+) -> int:
+    """Returns the number of events. `scale` multiplies the traffic."""
+    first = int(now - story.HISTORY_DAYS * DAY_S) // 3600 * 3600
+    grid.save(
+        store,
+        (
+            grid.Point(
+                story.ZONE, "lifecycle", ts, 3600, story.grid_intensity(ts), "simulated", False
+            )
+            for ts in range(first, int(now) + 7 * DAY_S, 3600)  # ahead too, for the live calls
+        ),
+    )
+    lines = map(msgspec.json.encode, events(now, scale, seed))
+    count = 0
+    while batch := list(itertools.islice(lines, _BATCH)):
+        count += ingest_lines(store, settings, batch, "demo").accepted
+    return count
+
+
+def events(now: float, scale: float, seed: int) -> Iterator[Event]:
+    rng = random.Random(seed)
+    start = now - story.HISTORY_DAYS * DAY_S
+    busy: Counter[int] = Counter()  # milliseconds of work on the pool, by interval
+    for app in story.APPS:
+        ts = start
+        for number in itertools.count():
+            ts += rng.expovariate(app.conversations_a_day * scale * story.busyness(ts) / DAY_S)
+            if ts >= now:
+                break
+            for event in _conversation(rng, app, f"{app.name}-{number}", ts, now):
+                if event["ts"] + event.get("duration_s", 0) < now:
+                    yield event
+                    if event.get("pool"):
+                        _occupy(busy, event["ts"] - start, event["duration_s"])
+    for interval in range(story.HISTORY_DAYS * DAY_S // _GPU_INTERVAL_S):
+        ts = start + interval * _GPU_INTERVAL_S
+        yield story.gpu_interval(ts, _GPU_INTERVAL_S, busy[interval] / 1000)
+
+
+def _occupy(busy: Counter[int], offset: float, seconds: float) -> None:
+    interval, into = divmod(offset, _GPU_INTERVAL_S)
+    here = min(seconds, _GPU_INTERVAL_S - into)
+    busy.update({int(interval): int(here * 1000), int(interval) + 1: int((seconds - here) * 1000)})
+
+
+def _conversation(
+    rng: random.Random, app: App, conversation: str, ts: float, now: float
+) -> Iterator[Event]:
+    who = story.person(rng, app)
+    shared: Event = {
+        "v": 1, "type": "call", "environment": "simulated", "kind": "llm", "app": app.name,
+        "name": app.function, "provider": app.provider, "pool": app.pool, "user": who.user,
+        "segment": who.segment, "conversation": conversation, "streamed": True,
+    }  # fmt: skip
+    with vqmon.context(user=who.user):
+        arm = story.arm(app)
+    if arm:
+        shared["experiments"] = {story.EXPERIMENT: arm}
+        shared["arm_shares"] = {story.EXPERIMENT: 1 / len(story.ARMS)}
+    sampled = rng.random() < story.SAMPLE_RATE
+    for number in itertools.count():
+        turn = story.turn(rng, app, who, (now - ts) / DAY_S, arm)
+        call = {**shared, "id": f"{conversation}-{number}", "ts": ts, "model": turn.model}
+        call["request_model"] = turn.model
+        if turn.failed:
+            yield call | {
+                "status": "error",
+                "error_type": "TimeoutError",
+                "duration_s": turn.ttft_s,
+            }
+            return
+        yield call | _outcome(turn, sampled)
+        ts += turn.duration_s + rng.uniform(5, 40)
+        if rng.random() >= app.follow_up:
+            break
+    if verdict := story.verdict(rng, app, who):
+        yield {
+            "v": 1, "type": "feedback", "id": f"{conversation}-rating", "ts": ts,
+            "call_id": call["id"], **verdict,
+        }  # fmt: skip
+
+
+def _outcome(turn: story.Turn, sampled: bool) -> Event:
+    outcome: Event = {
+        "duration_s": turn.duration_s,
+        "ttft_s": turn.ttft_s,
+        "finish_reason": "stop",
+        "input_tokens": turn.input_tokens,
+        "cache_read_tokens": turn.cached_tokens,
+        "output_tokens": turn.output_tokens,
+        "flags": flags_for(turn.reply, turn.prompt),
+    }
+    if sampled:
+        outcome["sample_rate"] = story.SAMPLE_RATE
+        outcome["input_text"], outcome["output_text"] = turn.prompt, redact(turn.reply)[0]
+    return outcome

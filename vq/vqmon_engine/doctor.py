@@ -1,0 +1,164 @@
+"""Checks what is configured, reachable, waiting, dropped and unpriced. It ingests nothing."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from vqmon._delivery.destinations import LOCAL, by_name, exporter_class, is_spooled, name_of
+from vqmon._delivery.spool import Spool
+from vqmon._errors import VqmonError
+from vqmon._settings import Settings
+from vqmon_engine.jobs import progress
+from vqmon_engine.jobs.runner import load_jobs
+from vqmon_engine.store import Store, open_store
+from vqmon_engine.times import iso
+
+Level = Literal["ok", "note", "problem"]
+_DAYS = 7
+_RECENT = f"arrived > now() - INTERVAL {_DAYS} DAY"
+_PORTS = {"clickhouse": 8123, "clickhouses": 8443, "http": 80, "https": 443, "kafka": 9092}
+_OVERRIDE = "Add [[prices.overrides]], then run `vqmon compute --since 30d`."
+_PRICE_ADVICE = {
+    "no model": "Pass model= to vqmon.monitor or vqmon.record.",
+    "no usage": "Pass the token counts to vqmon.record.",
+    "self-hosted": "Give its pool a gpu_usd_per_hour and run `vqmon agent`, or add an override.",
+    "unknown endpoint": "Name its provider or pool under [endpoints].",
+    "unknown provider": "Pass provider= to vqmon.monitor.",
+    "cache tokens exceed input": "input_tokens must include cache reads and writes.",
+    "stream without usage": "Set capture.ask_stream_usage = true.",
+}
+
+
+class Check(NamedTuple):
+    topic: str
+    level: Level
+    message: str
+
+
+def examine(settings: Settings) -> Iterator[Check]:
+    yield from _configuration(settings)
+    yield from _destinations(settings)
+    for topic, checks in (("spool", _spool(settings)), ("store", _stored(settings))):
+        try:
+            yield from checks
+        except VqmonError as error:
+            yield Check(topic, "problem", str(error))
+
+
+def _configuration(settings: Settings) -> Iterator[Check]:
+    source = settings.file or "no vqmon.toml"
+    yield Check("settings", "ok", f"vqmon {version('vqmon')}, home {settings.home}, {source}")
+    users = "hashed" if settings.user_key else "stored as given"
+    kept = f"{settings.sample_rate * 100:g}%"
+    yield Check("settings", "ok", f"Text is kept for {kept} of conversations. Users are {users}.")
+    if settings.disabled:
+        yield Check("settings", "problem", "`disabled` is on, so apps record nothing.")
+
+
+def _destinations(settings: Settings) -> Iterator[Check]:
+    for name, url in by_name(settings.export).items():
+        try:
+            if name != LOCAL:
+                exporter_class(url)(url, settings).close()
+            yield Check("export", "ok", f"{name} {_reach(name)}.")
+        except (VqmonError, OSError, ValueError) as error:
+            yield Check("export", "problem", f"{name}: {error}")
+    if settings.export and not any(map(is_spooled, settings.export)):
+        yield Check("export", "note", "No destination stores events. Add `local` to keep them.")
+
+
+def _reach(name: str) -> str:
+    parts = urlsplit(name)
+    if parts.scheme not in _PORTS:
+        return "is read in place by `serve`, `compute` and `report`" if name == LOCAL else "loads"
+    for address in parts.netloc.split(","):
+        place = urlsplit(f"//{address}")
+        port = place.port or _PORTS[parts.scheme]
+        with contextlib.suppress(OSError), socket.create_connection((place.hostname, port), 3):
+            return "accepts connections (credentials were not tried)"
+    raise VqmonError("cannot be reached. Its events wait in the spool.")
+
+
+def _spool(settings: Settings) -> Iterator[Check]:
+    status = Spool(settings).status()
+    waiting = {name: size for name, size in status.waiting_bytes.items() if size}
+    for name, size in waiting.items():
+        remedy = "`vqmon serve` or `vqmon compute`" if name == LOCAL else "The app or `vqmon ship`"
+        yield Check("waiting", "note", f"{size:,} bytes for {name}. {remedy} delivers them.")
+    if not waiting:
+        yield Check("waiting", "ok", "The spool is empty.")
+    for reason, count in status.drops.items():
+        yield Check("dropped", "problem", f"{count:,} on this machine in {_DAYS} days: {reason}")
+    for place, count in status.internal_errors.items():
+        yield Check("errors", "problem", f"{count:,} inside vqmon, in {place}. See the app's log.")
+
+
+def _stored(settings: Settings) -> Iterator[Check]:
+    with open_store(settings) as store:
+        place = {
+            "embedded": "Embedded, with no `vqmon serve` running",
+            "shared": "Embedded, held by `vqmon serve`",
+            "server": name_of(settings.store.get_secret_value()) if settings.store else "",
+        }[store.kind]
+        (calls,) = store.rows("SELECT count() AS n, max(ts) AS last, version() AS v FROM raw_calls")
+        latest = f"latest call {iso(calls['last'])}" if calls["n"] else "no calls yet"
+        yield Check("store", "ok", f"{place}: ClickHouse {calls['v']}, {latest}.")
+        if calls["last"] > time.time() + 600:
+            yield Check("store", "note", "Some calls lie in the future. Check the senders' clocks.")
+        yield from _jobs(store)
+        yield from _losses(store)
+        yield from _unpriced(store)
+
+
+def _jobs(store: Store) -> Iterator[Check]:
+    failed = store.rows("SELECT job, error FROM job_status WHERE error != '' ORDER BY job")
+    for row in failed:
+        yield Check("jobs", "problem", f"{row['job']} failed: {row['error'][:300]}")
+    if behind := [job.name for job in load_jobs() if job.update and progress.due(store, job)]:
+        yield Check("jobs", "note", f"Work is waiting for: {', '.join(behind)}.")
+    elif not failed:
+        yield Check("jobs", "ok", "All are up to date.")
+
+
+def _losses(store: Store) -> Iterator[Check]:
+    drops = store.rows(
+        f"SELECT reason, sum(count) AS n FROM raw_drops FINAL WHERE {_RECENT} GROUP BY reason"
+    )
+    for row in drops:
+        told = f"{row['n']:,} reported to the store in {_DAYS} days: {row['reason']}"
+        yield Check("dropped", "problem", told)
+    rejected = store.value(f"SELECT count() FROM dead_letters FINAL WHERE {_RECENT}")
+    if rejected:
+        yield Check("rejected", "problem", f"{rejected:,} lines were set aside: `vqmon rejected`.")
+    elif not drops:
+        yield Check("dropped", "ok", f"The store knows of nothing lost in {_DAYS} days.")
+
+
+def _unpriced(store: Store) -> Iterator[Check]:
+    # The latest days that have any, so that imported history is looked at too.
+    days = store.column("""
+        SELECT DISTINCT bucket FROM call_sums WHERE grain = 86400 AND unpriced > 0
+        ORDER BY bucket DESC LIMIT 7""")
+    if not days:
+        yield Check("prices", "ok", "No request is known to be unpriced.")
+        return
+    rows = store.rows(
+        """
+        SELECT model, if(endpoint = '', provider, endpoint) AS place, count() AS n,
+            if(streamed AND unpriced_reason = 'no usage', 'stream without usage', unpriced_reason)
+                AS reason, max(ts) AS last, countIf(streamed AND NOT has_usage) AS silent
+        FROM call_facts WHERE ts >= {start:Time} AND unpriced AND unpriced_reason != ''
+        GROUP BY model, place, reason ORDER BY n DESC LIMIT 20""",
+        start=days[-1],
+    )
+    for row in rows:
+        what = " at ".join(filter(None, (row["model"] or "no named model", row["place"])))
+        advice = _PRICE_ADVICE.get(row["reason"], _OVERRIDE)
+        if row["silent"] and row["reason"] != "stream without usage":
+            advice += f" Its streams report no usage. {_PRICE_ADVICE['stream without usage']}"
+        counted = f"{row['n']:,} unpriced, last on {iso(row['last'])[:10]}"
+        yield Check("prices", "note", f"{what}: {row['reason']} ({counted}). {advice}")
