@@ -1,6 +1,7 @@
 """Provider keys, tokens, passwords and private keys."""
 
 import string
+from itertools import pairwise
 
 from vqmon._redaction.spans import Pattern, Span, byte_classes
 
@@ -94,7 +95,7 @@ def _looks_random(value: str) -> bool:
     """Names switch between letters, capitals and digits far less often than keys do."""
     sample = value[:64]
     kinds = [(char.isdigit(), char.isupper()) for char in sample if char.isalnum()]
-    switches = sum(a != b for a, b in zip(kinds, kinds[1:], strict=False))
+    switches = sum(a != b for a, b in pairwise(kinds))
     has_digit = any(digit for digit, _ in kinds)
     return switches >= len(kinds) * (0.2 if has_digit else 0.45) and len(set(sample)) >= 8
 

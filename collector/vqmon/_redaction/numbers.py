@@ -1,6 +1,7 @@
 """Card, bank account, social security and phone numbers, and IPv4 addresses."""
 
 import re
+from itertools import pairwise
 
 from vqmon._redaction.spans import Pattern, Span, byte_classes
 
@@ -17,6 +18,7 @@ _CARD = Pattern(
     r"(?:\d{12,19}|\d{4}([ .\-])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4,5}(?:\1\d{1,4}){0,2}))"
     r"(?![A-Za-z0-9]|[.\-][0-9])"
 )
+_DOUBLED = str.maketrans("0123456789", "0246813579")  # for Luhn's checksum
 _ISSUED = Pattern(
     r"4(?:\d{12}|\d{15}|\d{18})|(?:5[1-5]|2[2-7])\d{14}|(?:3[47]\d\d|2131|1800)\d{11}"
     r"|3[05689]\d{12,17}|(?:5[06-8]|6\d|06)\d{10,17}|8[12]\d{14}"
@@ -74,9 +76,9 @@ _OTHER_LABEL = Pattern(
 def find_numbers(text: str, data: bytes, spans: list[Span]) -> None:
     for run in _RUN.finditer(data.translate(_CLASSES)):
         start, end = run.span()
-        if end - start < 30 and _DATE_OR_AMOUNT.re.fullmatch(text, start, end):
-            if text[start - 1 : start] != "+" and end - start < 14:
-                continue
+        is_short = end - start < 14 and text[start - 1 : start] != "+"
+        if is_short and _DATE_OR_AMOUNT.re.fullmatch(text, start, end):
+            continue
         if (iban := _iban_around(text, start)) is not None:
             spans.append(iban)
             start = iban.end
@@ -134,9 +136,6 @@ def _is_card(digits: str, text: str, start: int) -> bool:
     if _said(_OTHER_LABEL, text, start):
         return bool(_ISSUED.re.fullmatch(digits)) and _said(_CARD_WORD, text, start)
     return bool(_ISSUED.re.fullmatch(digits)) or _said(_CARD_WORD, text, start)
-
-
-_DOUBLED = str.maketrans("0123456789", "0246813579")
 
 
 def _ssns(text: str, start: int, limit: int) -> list[Span]:
@@ -197,5 +196,5 @@ def _is_phone(number: str, text: str, start: int, end: int) -> bool:
 def _is_grouped_like_a_phone(number: str) -> bool:
     """Unlike a row of decimals, a count from 01 or a binary number."""
     groups = re.findall(r"\d+", number)
-    counts_up = all(int(b) - int(a) == 1 for a, b in zip(groups, groups[1:], strict=False))
+    counts_up = all(int(b) - int(a) == 1 for a, b in pairwise(groups))
     return min(map(len, groups)) >= 2 and not counts_up and not set("".join(groups)) <= {"0", "1"}

@@ -42,6 +42,9 @@ CREATE TABLE IF NOT EXISTS text_checks (
     -- What later turns need to know of this one, so that its text is not read again.
     conversation String CODEC(ZSTD),
     root_id String CODEC(ZSTD),
+    app LowCardinality(String),
+    name LowCardinality(String),
+    model LowCardinality(String),
     risk Float32 CODEC(ZSTD),
     harm LowCardinality(String),
     refused Bool,
@@ -63,7 +66,12 @@ UNION ALL
 SELECT ts, id AS call_id, 'redactor' AS detector, category, 1 / assumeNotNull(scan_rate) AS weight
 FROM raw_calls FINAL
 ARRAY JOIN ['pii', 'secret'] AS category
-WHERE scan_rate IS NOT NULL;
+WHERE scan_rate IS NOT NULL
+UNION ALL
+SELECT ts, id AS call_id, 'agent_rules' AS detector, category, 1. AS weight
+FROM raw_calls FINAL
+ARRAY JOIN ['forbidden_tool', 'runaway_loop'] AS category
+WHERE kind = 'tool' OR notEmpty(tool_calls);
 
 -- Sums at grains of 300, 3,600 and 86,400 seconds. A row has a category or a detector, never both.
 -- A root call and all beneath it count as one call.
@@ -81,6 +89,7 @@ CREATE TABLE IF NOT EXISTS safety_rollup (
     with_text UInt64,
     skipped UInt64,
     checked UInt64,
+    model_checked UInt64,
     weight Float64,
     weight_sq Float64,
     flagged UInt64,
@@ -101,16 +110,17 @@ COMMENT 'figures';
 --   effective sample   n = pow(sum(weight), 2) / sum(weight_sq)
 --   95% Wilson bounds  (p + 1.92 / n -+ 1.96 * sqrt(p * (1 - p) / n + 0.96 / (n * n))) / (1 + 3.84 / n)
 -- `checked`, `flagged` and `incidents` are plain counts. A category that nothing checked has no row.
+-- `model_checked` counts those that more than the built-in rules read. Say that harm is only lightly
+-- checked where, for category 'harm', sum(model_checked) < sum(checked) / 2.
 CREATE VIEW IF NOT EXISTS finding_sums AS
 SELECT
     grain, bucket, app, name, model, variants, category,
-    checked, weight, weight_sq, flagged, flagged_weight, incidents, incident_weight
+    checked, model_checked, weight, weight_sq, flagged, flagged_weight, incidents, incident_weight
 FROM safety_rollup FINAL WHERE category != '';
 
 -- Coverage. Pick one `grain` and group by `detector`: sum(checked) calls were checked by it. The
 -- rows whose `detector` is empty hold the totals to divide by: `calls`, those `with_text`, and
 -- those of them `skipped` under a backlog (0 on all other rows).
--- Harm is only lightly checked unless a detector is named 'classifier:...', 'moderation' or 'judge'.
 CREATE VIEW IF NOT EXISTS detector_sums AS
 SELECT
     grain, bucket, app, name, model, variants, detector, calls, with_text, skipped, checked, flagged

@@ -1,0 +1,1 @@
+"""The first tier: rules that need no download."""
