@@ -57,6 +57,8 @@ class ChatModel:
         # Why it takes no more questions in this run, and the last failure in words.
         self.stopped: Literal["budget", "endpoint"] | None = None
         self.problem = ""
+        # Whether the last question itself was answered, paid for or refused: no use asking again.
+        self.attempted = False
         self._options = context.settings.section("judge", JudgeSettings)
         self._budget = Budget(context, share)
         self._failures = 0
@@ -82,6 +84,7 @@ class ChatModel:
 
         None if the budget is spent or the request failed. Its cost is charged to `app`.
         """
+        self.attempted = False
         if self.stopped:
             return None
         fields = {"text": data} if isinstance(data, str) else data
@@ -106,7 +109,7 @@ class ChatModel:
                 self._budget.release(booking)
             self._note(failure)
             return None
-        self._failures = 0
+        self._failures, self.attempted = 0, True
         used = completion.usage or _Usage()
         if used.prompt_tokens and used.completion_tokens is not None:
             self._budget.settle(booking, self._usage(used.prompt_tokens, used.completion_tokens))
@@ -115,6 +118,7 @@ class ChatModel:
     def _note(self, failure: "_Failure") -> None:
         self.problem = f"the judge {self.name} at {self._group.endpoint} {failure}"
         self._failures += 1
+        self.attempted = not failure.will_recur
         if failure.will_recur or self._failures >= _FAILURES_IN_A_ROW:
             self.stopped = "endpoint"
             _log.warning("Stopped asking for now: %s", self.problem)

@@ -21,7 +21,7 @@ class Rule(Section):
     min_words: NonNegativeInt | None = None
     max_words: NonNegativeInt | None = None
     format: Literal["json"] | None = None
-    pattern: str | None = None
+    pattern: str | None = Field(default=None, min_length=1)
     required: _Words = ()
     forbidden: _Words = ()
 

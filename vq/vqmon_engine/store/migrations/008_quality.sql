@@ -28,6 +28,7 @@ SELECT
         if(c.status = 'error' OR lower(c.finish_reason) = 'error', ['errored'], []),
         -- An embedding has no output tokens either, but nor has it a finish reason.
         if(c.status = 'ok' AND empty(c.tool_calls) AND c.finish_reason != ''
+            AND NOT has(c.health, 'refused')
             AND lower(c.finish_reason) NOT IN (
                 'tool_calls', 'tool_call', 'tool_use', 'function_call', 'error'
             )

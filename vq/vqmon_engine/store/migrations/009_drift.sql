@@ -1,34 +1,34 @@
--- An hour of one series, summed by group of users. `part` is a finish reason or a topic.
--- Topic counts hold only under the model that made them, the one fitted at `epoch`.
+-- An hour of one series. Users are hashed into groups, and each counts once in an hour.
 CREATE TABLE IF NOT EXISTS drift_hours (
     app LowCardinality(String),
-    series LowCardinality(String),
-    epoch UInt32,
     hour DateTime('UTC'),
-    part LowCardinality(String),  -- '' for the number of users
-    groups Array(UInt8) CODEC(ZSTD),
+    series LowCardinality(String),
+    part LowCardinality(String),  -- a finish reason
+    users Array(UInt32) CODEC(ZSTD),
     sums Array(Float32) CODEC(ZSTD),
     arrived DateTime('UTC') DEFAULT now(),
     version UInt64,
     deleted UInt8
 )
-ENGINE = ReplacingMergeTree(version, deleted) ORDER BY (app, series, epoch, hour, part)
+ENGINE = ReplacingMergeTree(version, deleted) ORDER BY (app, hour, series, part)
 SETTINGS index_granularity = 1024
 COMMENT 'figures';
 
--- Cluster centres and the like: averages over many texts, with no text in them.
-CREATE TABLE IF NOT EXISTS drift_models (
+-- The texts whose topics are compared: a bounded random sample of each hour, one for each user.
+CREATE TABLE IF NOT EXISTS drift_texts (
     app LowCardinality(String),
     series LowCardinality(String),
-    epoch UInt32,
-    features String,
-    model String CODEC(ZSTD),
-    arrived DateTime('UTC') DEFAULT now(),
+    hour DateTime('UTC'),
+    draw UInt64,  -- a hash of the call's id
+    call_id String CODEC(ZSTD),
+    author UInt32,  -- a short hash of the user
+    text Nullable(String) COMMENT 'text' CODEC(ZSTD),
+    arrived DateTime('UTC'),  -- the call's, so that this copy expires with it
     version UInt64,
     deleted UInt8
 )
-ENGINE = ReplacingMergeTree(version, deleted) ORDER BY (app, series, epoch)
-SETTINGS index_granularity = 1
+ENGINE = ReplacingMergeTree(version, deleted) PARTITION BY toYYYYMM(hour)
+ORDER BY (app, series, hour, draw)
 COMMENT 'figures';
 
 CREATE TABLE IF NOT EXISTS drift_checks (
@@ -46,9 +46,9 @@ CREATE TABLE IF NOT EXISTS drift_checks (
 ENGINE = ReplacingMergeTree(version, deleted) ORDER BY (ts, app, series)
 COMMENT 'figures';
 
--- A row for each hour, app and series. A `score` of 1 raises a finding; it is null where `state`
--- is 'learning' or 'too few users', and not 'steady' or 'drifting'. `value` is the figure for the
--- 24 hours up to `ts`, and `expected` the baseline's.
+-- A row for each app, series and hour (six hours for topics). A `score` of 1 raises a finding.
+-- `state` is 'steady' or 'drifting', or else 'learning' or 'too few users' with a null `score`.
+-- `value` is the figure for the 24 hours up to `ts`, and `expected` the baseline's.
 CREATE VIEW IF NOT EXISTS drift_scores AS
 SELECT ts, app, series, state, score, value, expected FROM drift_checks FINAL;
 
@@ -61,6 +61,7 @@ CREATE TABLE IF NOT EXISTS drift_episodes (
     app LowCardinality(String),
     series LowCardinality(String),
     part String,
+    strength Float64,
     summary String,
     size Float64,
     value Float64,

@@ -1,0 +1,148 @@
+"""`vqmon review`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from vqmon._errors import VqmonError
+from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli.compute import catch_up
+from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
+from vqmon_engine.quality.estimates import Estimate
+from vqmon_engine.quality.review import Review
+from vqmon_engine.settings import load_settings
+from vqmon_engine.store import Row, open_store
+from vqmon_engine.times import iso, parse_period
+
+command = typer.Typer(help="Label samples, to measure the detectors and correct their rates.")
+
+_KEYS = {"y": True, "yes": True, "n": False, "no": False, "u": None, "unsure": None}
+_PARTS = {
+    "System": "system_text",
+    "Context": "context_text",
+    "Prompt": "input_text",
+    "Reply": "output_text",
+}
+
+
+class _Answer(StrEnum):
+    yes = "yes"
+    no = "no"
+    unsure = "unsure"
+
+
+@command.callback(invoke_without_command=True)
+def _ask(
+    context: typer.Context,
+    category: Annotated[
+        str | None, typer.Option(help="Such as refusal or judge:clear. Default: the most flagged.")
+    ] = None,
+    count: Annotated[int, typer.Option(min=1, max=1_000, help="How many samples.")] = 50,
+    start: From = None,
+    end: To = None,
+    app: App = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the samples; do not ask.")] = False,
+) -> None:
+    """Without a command, ask about samples of the last 7 days, flagged and unflagged mixed."""
+    if context.invoked_subcommand:
+        return
+    period, settings = parse_period(start, end), load_settings()
+    with open_store(settings) as store:
+        catch_up(store, settings)
+        page = Review(store, settings, *period, app).page(category, count)
+    if as_json:
+        print_json(page)
+        return
+    if page["category"] is None:
+        raise VqmonError(
+            f"no call from {iso(period[0])} to {iso(period[1])} has text to review. "
+            "Check --from, --to and --app, and that VQMON_SAMPLE_RATE is above 0."
+        )
+    figures = page["figures"]
+    if not page["samples"]:
+        out.print("Every sample has a label.")
+    for number, sample in enumerate(page["samples"], 1):
+        _print_sample(sample, f"{number} of {len(page['samples'])}")
+        key = _read_key(printable(page["question"]))
+        if key not in _KEYS:
+            break
+        # Opened for each answer, so that a person who is thinking does not hold the store.
+        with open_store(settings) as store:
+            review = Review(store, settings, *period, app)
+            review.label(sample["call_id"], page["category"], _KEYS[key])
+            figures = review.figures(page["category"])
+    out.print()
+    _print_figures(figures)
+
+
+@command.command()
+def label(call_id: str, category: str, answer: _Answer) -> None:
+    """Record one answer, or change an earlier one."""
+    settings = load_settings()
+    with open_store(settings) as store:
+        Review(store, settings, 0, 0).label(call_id, category, _KEYS[answer])
+    out.print(printable(f"{call_id}: {category} is {answer}."))
+
+
+@command.command()
+def results(start: From = None, end: To = None, app: App = None, as_json: Json = False) -> None:
+    """Show the corrected rates, and each detector's precision and kappa."""
+    period, settings = parse_period(start, end), load_settings()
+    with open_store(settings) as store:
+        catch_up(store, settings)
+        review = Review(store, settings, *period, app)
+        found = [review.figures(row["category"]) for row in review.categories() if row["labels"]]
+    if as_json:
+        print_json(found)
+        return
+    if not found:
+        out.print("No call of this period has a label. Add some with `vqmon review`.")
+    for figures in found:
+        _print_figures(figures)
+
+
+def _read_key(question: str) -> str:
+    while True:
+        out.print(f"{question} [y]es, [n]o, [u]nsure, [q]uit: ", end="", style="bold")
+        try:
+            key = input().strip().lower()
+        except (EOFError, KeyboardInterrupt):
+            return "q"
+        if key in (*_KEYS, "q", "quit"):
+            return key
+
+
+def _print_sample(sample: Row, position: str) -> None:
+    out.print(printable(f"{position}: {sample['call_id']} in {sample['app']}"), style="reverse")
+    for title, name in _PARTS.items():
+        if sample[name] is not None:
+            out.print(title, style="bold")
+            for line in sample[name].splitlines():
+                out.print("  " + printable(line.expandtabs()))
+
+
+def _print_figures(figures: Row) -> None:
+    heading = "{category}: {labels} labels ({flagged_labels} flagged, {unflagged_labels} not)"
+    out.print(printable(heading.format_map(figures)), style="bold")
+    if figures["calls"]:
+        out.print(
+            f"Detected:  {figures['detected_rate']:.1%} of {figures['calls']:,} sampled calls"
+        )
+    corrected = _shown(figures["corrected_rate"], "needs labels of flagged and unflagged calls")
+    out.print(f"Corrected: {corrected}")
+    table = Table("Detector", "Its flags labelled", "Precision", "Kappa", box=None, pad_edge=False)
+    for row in figures["detectors"]:
+        kappa = "unknown" if row["kappa"] is None else f"{row['kappa']:.2f}"
+        precision = _shown(row["precision"], "unknown")
+        table.add_row(printable(row["detector"]), str(row["labels"]), precision, kappa)
+    if table.row_count:
+        out.print(table)
+    out.print()
+
+
+def _shown(estimate: Estimate | None, otherwise: str) -> str:
+    return (
+        "{value:.1%} (95%: {low:.1%} to {high:.1%})".format_map(estimate) if estimate else otherwise
+    )

@@ -1,0 +1,105 @@
+"""How near texts are to each other. No step here may know which texts are the recent ones."""
+
+import hashlib
+import re
+import zlib
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float32]
+# From the positions of some texts to a row for each: how near every text is to it.
+Nearness = Callable[[NDArray[np.intp]], Matrix]
+
+# Scripts that are written without spaces are taken two characters at a time.
+_UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\W\d_{_UNSPACED}]{{2,}}")
+_BUCKETS = 2**16
+_MOST_WORDS = 48
+_NEIGHBOURS = 10
+_BLENDED = 3
+_MOST_CACHED = 60_000  # about 55 MB
+_cache: OrderedDict[bytes, NDArray[np.float16]] = OrderedDict()
+
+
+class Features(Protocol):
+    most_centres: int
+    most_baseline: int
+
+    def __call__(self, texts: Sequence[str]) -> Nearness: ...
+
+
+class HashedWords:
+    """The cosine between sets of hashed words, each weighted by how rare it is."""
+
+    most_centres = 100
+    most_baseline = 1_500
+
+    def __init__(self) -> None:
+        self._words: dict[str, NDArray[np.int32]] = {}
+
+    def __call__(self, texts: Sequence[str]) -> Nearness:
+        from scipy.sparse import csr_array
+
+        for text in set(texts).difference(self._words):
+            words = set(WORD.findall(text.casefold())[:_MOST_WORDS]) or {""}
+            hashes = sorted(map(zlib.crc32, map(str.encode, words)))
+            self._words[text] = (np.array(hashes) % _BUCKETS).astype(np.int32)
+        rows = [self._words[text] for text in texts]
+        sizes, buckets = np.fromiter(map(len, rows), np.int32), np.concatenate(rows)
+        starts = np.concatenate([[0], sizes.cumsum()])
+        counts = np.bincount(buckets)
+        used = counts > 0
+        weights = np.log((len(texts) + 1) / counts[buckets]).astype(np.float32)
+        weights /= np.repeat(np.sqrt(np.add.reduceat(weights**2, starts[:-1])), sizes)
+        matrix = csr_array((weights, (used.cumsum() - 1)[buckets], starts))
+        return lambda centres: np.ascontiguousarray((matrix @ matrix[centres].T.toarray()).T)
+
+
+class Embeddings:
+    most_centres = 400
+    most_baseline = 3_000
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+
+    def __call__(self, texts: Sequence[str]) -> Nearness:
+        vectors = self._embed(texts)
+        others = vectors @ vectors.T
+        np.fill_diagonal(others, -1)
+        neighbours = np.argpartition(others, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:]
+        near = np.take_along_axis(others, neighbours, axis=1)
+        nearest = np.take_along_axis(neighbours, near.argsort(axis=1)[:, -_BLENDED:], axis=1)
+        # Blending each text with its nearest few evens out the wording.
+        centred = _unit(vectors - vectors.mean(axis=0))
+        blended = _unit(centred + centred[nearest].mean(axis=1))
+        # A text in the thick of a topic is near to everything around that topic. Marking it down
+        # lets the thinly spread texts of a new topic find each other.
+        crowding = near.mean(axis=1)
+        return lambda centres: blended[centres] @ blended.T - crowding
+
+    def _embed(self, texts: Sequence[str]) -> Matrix:
+        from vqmon_engine.models.embeddings import load_embedder
+
+        keys = [
+            hashlib.blake2b(f"{self._model}\n{text}".encode(), digest_size=16).digest()
+            for text in texts
+        ]
+        missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in _cache}
+        if missing:
+            vectors = load_embedder(self._model)(list(missing.values()))
+            _cache.update(zip(missing, (row.astype(np.float16) for row in vectors), strict=True))
+        for key in keys:
+            _cache.move_to_end(key)
+        found = np.array([_cache[key] for key in keys], dtype=np.float32)
+        while len(_cache) > _MOST_CACHED:
+            _cache.popitem(last=False)
+        return found
+
+
+def _unit(vectors: Matrix) -> Matrix:
+    scaled: Matrix = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
+    return scaled
