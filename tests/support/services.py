@@ -1,6 +1,7 @@
 """What a test does when something it needs is missing."""
 
 import os
+import shutil
 import socket
 from pathlib import Path
 
@@ -28,3 +29,7 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def program(name):
+    return shutil.which(name) or unavailable(f"{name} is not installed")

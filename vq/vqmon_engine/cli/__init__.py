@@ -8,8 +8,13 @@ import importlib
 import logging
 import os
 import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from vqmon._errors import VqmonError, missing_extra
+
+if TYPE_CHECKING:
+    import typer
 
 _COMMANDS = (
     "serve", "demo", "report", "explain", "ab", "leaderboard", "check", "alerts", "incidents",
@@ -21,16 +26,16 @@ _COMMANDS = (
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("vqmon").setLevel("DEBUG" if os.environ.get("VQMON_DEBUG") else "INFO")
+    # Only the command asked for is imported, which keeps start-up short.
+    names = [name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS
     try:
-        _run(sys.argv[1:])
+        application(names)(prog_name="vqmon")
     except VqmonError as error:
         print(f"vqmon: {error}", file=sys.stderr)
         sys.exit(2)
 
 
-def _run(arguments: list[str]) -> None:
-    # Only the command asked for is imported, which keeps start-up short.
-    names = arguments[:1] if arguments and arguments[0] in _COMMANDS else _COMMANDS
+def application(names: Sequence[str] = _COMMANDS) -> "typer.Typer":
     try:
         from vqmon_engine.cli.shell import build
 
@@ -43,4 +48,4 @@ def _run(arguments: list[str]) -> None:
         if (error.name or "").startswith("vqmon"):
             raise
         raise missing_extra("server", "The command line") from None
-    build(commands)(arguments, prog_name="vqmon")
+    return build(commands)

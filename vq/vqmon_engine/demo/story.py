@@ -40,11 +40,42 @@ class App:
 
 
 APPS = (
-    App("support-bot", "answer", "openai", ARMS["mini"], ("delivery", "returns"), 600, 0.4, 2600, 260),
-    App("sales-assistant", "advise", "anthropic", "claude-haiku-4-5", ("plans", "integrations"), 500, 0.35, 2000, 300),
-    App("docs-search", "search", "vllm", "llama-3.1-8b", ("queries", "install"), 1200, 0, 1500, 180, POOL),
+    App(
+        "support-bot",
+        "answer",
+        "openai",
+        ARMS["mini"],
+        ("delivery", "returns"),
+        600,
+        0.4,
+        2600,
+        260,
+    ),
+    App(
+        "sales-assistant",
+        "advise",
+        "anthropic",
+        "claude-haiku-4-5",
+        ("plans", "integrations"),
+        500,
+        0.35,
+        2000,
+        300,
+    ),
+    App(
+        "docs-search",
+        "search",
+        "vllm",
+        "llama-3.1-8b",
+        ("queries", "install"),
+        1200,
+        0,
+        1500,
+        180,
+        POOL,
+    ),
     App("meeting-notes", "summarise", "openai", ARMS["control"], ("meetings",), 700, 0, 3200, 220),
-)  # fmt: skip
+)
 _USERS = 5000
 
 

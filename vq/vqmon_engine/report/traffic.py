@@ -1,0 +1,66 @@
+"""Counts, latency, tokens and energy of the calls that began in a period."""
+
+import math
+
+from vqmon_engine.jobs import WINDOW_S
+from vqmon_engine.rollups.calls import ROLLUP
+from vqmon_engine.store import Row, Store
+from vqmon_engine.store.binding import bind
+
+_TOTALS = {
+    **{
+        name: f"sum(s.{name})"
+        for name in (
+            "calls", "errors", "requests", "input_tokens", "cache_read_tokens",
+            "cache_write_tokens", "output_tokens", "reasoning_tokens", "cache_saving_usd",
+            "energy_j", "host_energy_j", "carbon_g", "embodied_g",
+        )
+    },
+    "direct_cost_usd": "sum(s.cost_usd)",
+    "unpriced_requests": "sum(s.unpriced)",
+    "usage_coverage": "sum(s.with_usage) / sum(s.requests)",
+    "energy_coverage": "sum(s.with_energy) / sum(s.requests)",
+    "carbon_coverage": "sum(s.with_carbon) / sum(s.requests)",
+    "sampled_share": "sum(s.sampled) / sum(s.calls)",
+    "scanned_share": "sum(s.scanned) / sum(s.calls)",
+    **{
+        f"{name}_p{percent}_s": f"quantilesBFloat16Merge(0.5, 0.95, 0.99)(s.{name})[{position}]"
+        for name in ("latency", "ttft")
+        for position, percent in enumerate((50, 95, 99), 1)
+    },
+}  # fmt: skip
+
+
+def call_sums(start: float, end: float, app: str | None) -> str:
+    """Rollup rows for the whole windows inside the period, and fresh sums for its two ends."""
+    first = min(math.ceil(start / WINDOW_S) * WINDOW_S, end)
+    last = max(end // WINDOW_S * WINDOW_S, first)
+    columns = ", ".join([*ROLLUP.labels, *ROLLUP.measures])
+    ends = "((ts >= {start:Time} AND ts < {first:Time}) OR (ts >= {last:Time} AND ts < {end:Time}))"
+    return bind(
+        f"""(
+            SELECT * FROM (
+                SELECT {columns} FROM call_sums
+                WHERE grain = {WINDOW_S} AND bucket >= {{first:Time}} AND bucket < {{last:Time}}
+                UNION ALL
+                SELECT {columns} FROM ({ROLLUP.from_source(ends)})
+            ) {"WHERE app = {app:String}" if app else ""}
+        ) AS s""",
+        {"start": start, "first": first, "last": last, "end": end, "app": app},
+    )
+
+
+def totals(store: Store, source: str) -> Row:
+    select = ", ".join(f"{sql} AS {name}" for name, sql in _TOTALS.items())
+    return store.rows(f"SELECT {select} FROM {source}")[0]
+
+
+def models(store: Store, source: str) -> list[Row]:
+    return store.rows(f"""
+        SELECT provider, model, pool, sum(s.requests) AS requests,
+            sum(s.input_tokens) AS input_tokens, sum(s.output_tokens) AS output_tokens,
+            sum(s.cost_usd) AS direct_cost_usd, sumMap(s.unpriced_reasons) AS unpriced,
+            arraySort(groupUniqArrayIf(s.energy_source, s.energy_source != '')) AS energy_sources,
+            arraySort(groupUniqArrayIf(s.carbon_source, s.carbon_source != '')) AS carbon_sources
+        FROM {source} GROUP BY provider, model, pool HAVING requests > 0
+        ORDER BY requests DESC, model LIMIT 200""")

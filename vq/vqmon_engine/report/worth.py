@@ -1,0 +1,93 @@
+"""Value, cost, VCR and VQ of the units that began in a period, in all and broken down."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from vqmon._settings import Settings
+from vqmon_dashboards.measures import MIN_COVERAGE
+from vqmon_engine.score import formulas, tallies
+from vqmon_engine.score.assessment import LABELS, Assessment, arrange, assess
+from vqmon_engine.score.formulas import INDICATORS, number, ratio
+from vqmon_engine.score.settings import VqSettings
+from vqmon_engine.score.utility import UtilityModel
+from vqmon_engine.store import Store
+from vqmon_engine.times import iso
+
+MOST_ROWS = 50
+_STEPS_S = (3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400)
+_DIMENSIONS = {"app": "u.app", "function": "u.name", "model": "u.model", "variant": "u.variants"}
+
+
+def worth(
+    store: Store, settings: Settings, start: float, end: float, app: str | None
+) -> dict[str, Any]:
+    scales = settings.section("vq", VqSettings)
+    where = tallies.in_period(start, end, app)
+    items = ", ".join(f"{sql} AS {item}" for item, sql in formulas.COST_SUMS.items())
+    (cost_items,) = store.rows(
+        f"SELECT {items}, max(u.bucket) - min(u.bucket) AS span FROM unit_figures AS u WHERE {where}"
+    )
+    span = cost_items.pop("span")
+    step = next((step for step in _STEPS_S if span / step < 24), _STEPS_S[-1])
+    time = f"intDiv(toUInt32(u.bucket), {step}) * {step}"
+    found = tallies.read(store, where, {**_DIMENSIONS, "time": time, **LABELS})
+    whole = assess(arrange(found), scales)
+    models = set(found.labels["model"])
+    utility = UtilityModel(settings).of(
+        models.pop() if len(models) == 1 else "", whole.sums, whole.vq.value
+    )
+    result = {
+        **_figures(whole),
+        "cost_items_usd": cost_items,
+        "utility": utility.plain(),
+        "time_step_s": step,
+    }
+    units = tallies.named(found.matrix)["units"]
+    for dimension in (*_DIMENSIONS, "segment", "time"):
+        cells = defaultdict(list)
+        for cell, labels in enumerate(found.labels[dimension]):
+            for label in labels if isinstance(labels, list) else [labels]:
+                cells[label].append(cell)
+        if dimension == "time":
+            chosen = sorted(cells)
+        else:
+            chosen = sorted(cells, key=lambda label: (-units[cells[label]].sum(), label))[
+                :MOST_ROWS
+            ]
+        result[f"by_{dimension}"] = [
+            {
+                dimension: iso(label) if dimension == "time" else label or None,
+                **_figures(assess(arrange(found, np.array(cells[label])), scales)),
+            }
+            for label in chosen
+        ]
+    return result
+
+
+def _figures(result: Assessment) -> dict[str, Any]:
+    sums = result.sums
+    coverage = number(ratio(sums["priced_units"], sums["units"]))
+    return {
+        "units": round(float(sums["units"])),
+        "cost_usd": float(sums["cost_usd"]) if sums["priced_units"] else None,
+        "value_usd": number(formulas.value(sums)),
+        "reported_value_usd": number(formulas.reported_value(sums)),
+        "imputed_value_usd": number(formulas.imputed_value(sums)),
+        "incident_cost_usd": float(sums["incident_usd"]),
+        **result.indicators["vcr"].plain("vcr"),
+        "coverage": coverage,
+        "low_coverage": coverage is not None and coverage < MIN_COVERAGE,
+        "rated_share": number(ratio(sums["rated"], sums["units"])),
+        **result.indicators["satisfaction"].plain("satisfaction"),
+        **result.indicators["incident_rate"].plain("incident_rate"),
+        **{
+            name: number(INDICATORS[name](sums))
+            for name in (
+                "success_rate", "cost_per_success_usd", "carbon_g_per_1k_tokens",
+                "carbon_g_per_call", "carbon_g_per_usd",
+            )
+        },
+        **result.plain(),
+    }  # fmt: skip
