@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: demo test lint generate wheel-check install constraints clean
+
+demo: $(READY)  ## Simulated traffic and a live instrumented app, with the page beside them
+	$(BIN)/vqmon demo
+
+test: $(READY)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: $(READY)  ## Rewrite the committed files that are made from code
+	$(BIN)/python -c 'import json, vqmon._events as e; print(json.dumps(e.json_schema(), indent=1))' > docs/events.schema.json
+	$(BIN)/python -m vqmon_dashboards.grafana.files
+
+wheel-check: $(READY)  ## Use the built wheel and the git URL from outside the checkout
+	BIN=$(abspath $(BIN)) .ci/check-install
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "vqmon needs Python 3.11 or later: make PYTHON=python3.12")'
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[all]' --group dev
+	touch $@
+
+constraints: $(READY)  ## Pin anew what pyproject.toml asks for
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev --output-file constraints.txt pyproject.toml
+
+clean:
+	rm -rf $(VENV) dist .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
