@@ -14,7 +14,7 @@ from typing import Any
 from vqmon import _runtime
 from vqmon._calls import taps
 from vqmon._calls.frames import Frame, here
-from vqmon._calls.tree import Request, otel_context, outcome
+from vqmon._calls.tree import otel_context, outcome
 from vqmon._calls.watching import RequestWatch
 from vqmon._readers import anthropic, gemini, openai
 from vqmon._readers.prompts import read_request
@@ -22,12 +22,12 @@ from vqmon._readers.reading import Reader, Reading
 from vqmon._readers.views import Fields, fields
 
 _READERS: dict[str, Reader] = {
-    "chat/completions": openai.read_chat,
-    "completions": openai.read_chat,
-    "embeddings": openai.read_embeddings,
-    "responses": openai.read_responses,
-    "responses/compact": openai.read_responses,
-    "v1/messages": anthropic.read_messages,
+    "/chat/completions": openai.read_chat,
+    "/completions": openai.read_chat,
+    "/embeddings": openai.read_embeddings,
+    "/responses": openai.read_responses,
+    "/responses/compact": openai.read_responses,
+    "/v1/messages": anthropic.read_messages,
 }
 
 
@@ -39,9 +39,10 @@ class _Capture:
     def __init__(self, frame: Frame, address: str, body: Fields, reader: Reader) -> None:
         call = frame.call
         assert call is not None
-        place = call.config.endpoints.locate(address)
-        if place.pool and place.is_local:
-            call.config.sample_pool(place.pool)
+        if call.config.endpoints.has_pools:
+            place = call.config.endpoints.locate(address)
+            if place.pool and place.is_local:  # this machine's GPUs say nothing of another's
+                call.config.sample_pool(place.pool)
         reading = Reading(request_model=body.get("model"), endpoint=address)
         try:
             prompt = read_request(body)
@@ -165,12 +166,13 @@ def _begin_generated(
 ) -> _Capture | None:
     options = args[1] if len(args) > 1 else kwargs["options"]
     given = options.__dict__
-    reader = _READERS.get(given["url"].partition("?")[0].lstrip("/"))
+    path = given["url"]
+    reader = _READERS.get(path) or _READERS.get("/" + path.partition("?")[0].lstrip("/"))
     body, extra = given.get("json_data"), given.get("extra_json")
     if reader is None or type(body) is not dict or given["method"] != "post":
         return None
     whole = {**body, **extra} if type(extra) is dict else body
-    capture = _Capture(frame, _address_of(client.base_url), whole, reader)
+    capture = _Capture(frame, _address_of(client), whole, reader)
     capture.request.streamed = streamed = kwargs.get("stream") is True
     if not streamed:
         if callable(parser := given.get("post_parser")):
@@ -189,8 +191,10 @@ def _begin_generated(
 _addresses: dict[int, tuple[object, str]] = {}
 
 
-def _address_of(url: object) -> str:
-    """Turning a URL into text takes longer than all the rest of a capture."""
+def _address_of(client: Any) -> str:
+    """Asking for the URL, and turning it into text, take longer than all the rest of a capture."""
+    is_plain = type(client).__name__ in ("OpenAI", "AsyncOpenAI")
+    url = (is_plain and client.__dict__.get("_configured_base_url")) or client.base_url
     known = _addresses.get(id(url))
     if known is None:
         if len(_addresses) > 100:

@@ -9,6 +9,7 @@ class Config:
         # Imported here, so that `import vqmon` does not load pydantic.
         from vqmon._calls.endpoints import Endpoints
         from vqmon._calls.settings import CaptureSettings
+        from vqmon._calls.text import storable
         from vqmon._redaction import RedactionSettings, flags_for
 
         settings = _runtime.settings()
@@ -19,14 +20,14 @@ class Config:
         self.max_text_chars = capture.max_text_chars
         self.scan_outputs = settings.section("redaction", RedactionSettings).scan_outputs
         self.flags_for = flags_for
+        self.storable = storable
         self.short_texts: dict[str, str] = {}  # redacted tags: the same few come again and again
         self.sample_rate = settings.sample_rate
         self.user_key = settings.user_key.get_secret_value() if settings.user_key else None
         self.zone = label(settings.zone)
         self.endpoints = Endpoints(settings.endpoints)
         names = ("app", "environment", "release")
-        self.labels = {name: label(getattr(settings, name)) for name in names}
-        self.labels = {name: value for name, value in self.labels.items() if value}
+        self.labels = {name: text for name in names if (text := label(getattr(settings, name)))}
         self._sampled_pools: set[str] = set()
 
     def sample_pool(self, pool: str) -> None:

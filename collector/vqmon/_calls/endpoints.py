@@ -43,6 +43,7 @@ class Endpoints:
     def __init__(self, listed: Mapping[str, Endpoint]) -> None:
         self._listed = {name.lower(): endpoint for name, endpoint in listed.items()}
         self._places: dict[str, Place] = {}
+        self.has_pools = any(endpoint.pool for endpoint in listed.values())
 
     def locate(self, address: str) -> Place:
         """`address` is `host:port` or a URL, of which nothing else is kept."""

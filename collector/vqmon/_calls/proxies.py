@@ -98,7 +98,7 @@ class _Proxy:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._vqmon.target)
+        return self._vqmon.target.__class__  # type: ignore[no-any-return]
 
     def __dir__(self) -> list[str]:
         return dir(self._vqmon.target)

@@ -31,7 +31,7 @@ def settle(frame: Frame, result: Any) -> Any:
     try:
         kind = type(result)
         if kind is str:
-            call.output = result[:MAX_HELD_CHARS]
+            call.output, call.output_chars = result[:MAX_HELD_CHARS], len(result)
         elif result is not None and result is not call.response:
             shape = "dict" if kind is dict else _shape_of(kind)
             if shape and (replacement := _follow(frame, call, result, shape)) is not None:

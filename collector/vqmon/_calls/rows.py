@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from vqmon._calls.config import Config
 from vqmon._calls.frames import NOBODY, Scope
 from vqmon._calls.identity import fraction, hash_user, random_bits, to_id
-from vqmon._calls.text import storable
 from vqmon._calls.values import MAX_LABEL_CHARS, count, label, number, scalar
 from vqmon._health import output_health
 from vqmon._readers.prompts import MAX_HELD_CHARS, Prompt
@@ -42,7 +41,7 @@ def for_call(call: "Call") -> Row:
     row = _start(call, scope, call.key, call.ts_ns / 1e9, call.otel)
     if call.parent is not None:
         row["parent_id"] = to_id(call.parent.key)
-    row["duration_s"] = round(call.end - call.start, 6)
+    row["duration_s"] = _seconds(call.end - call.start)
     status, error_type, first = call.status, call.error_type, call.first
     if call.streamed:
         row["streamed"] = True
@@ -54,8 +53,8 @@ def for_call(call: "Call") -> Row:
         if status == "ok":
             status, error_type = request.status, request.error_type
         if request.is_timed:
-            row["request_offset_s"] = round(request.start - call.start, 6)
-            row["request_duration_s"] = round(request.end - request.start, 6)
+            row["request_offset_s"] = _seconds(request.start - call.start)
+            row["request_duration_s"] = _seconds(request.end - request.start)
         if call.given:
             reading.given = {**call.given, **(reading.given or {})}
         _describe_request(row, call, request)
@@ -66,11 +65,11 @@ def for_call(call: "Call") -> Row:
 
 def for_request(request: "Request") -> Row:
     call = request.call
-    ts_ns = call.ts_ns + int((request.start - call.start) * 1e9)
+    ts_ns = call.ts_ns + max(int((request.start - call.start) * 1e9), 1000)  # after its parent
     key = ts_ns << 64 | random_bits(64)
     row = _start(call, request.scope, key, ts_ns / 1e9, request.otel or call.otel)
     row["parent_id"] = to_id(call.key)
-    row["duration_s"] = round(request.end - request.start, 6)
+    row["duration_s"] = _seconds(request.end - request.start)
     _describe_request(row, call, request)
     first = request.first and max(request.first - request.start, 0)
     _add_outcome(row, request.status, request.error_type, first)
@@ -78,9 +77,13 @@ def for_request(request: "Request") -> Row:
     return row
 
 
+def _seconds(span: float) -> float:
+    return int(span * 1e6) / 1e6  # a quarter of the cost of `round`
+
+
 def _start(call: "Call", scope: Scope, key: int, ts: float, otel: Any) -> Row:
     config = call.config
-    row = {"v": 1, "type": "call", "id": to_id(key), "ts": ts, **config.labels}
+    row = {"v": 1, "type": "call", "source": "sdk", "id": to_id(key), "ts": ts, **config.labels}
     if call.spec.name:
         row["name"] = call.spec.name
     owner: Call | None = call
@@ -131,7 +134,7 @@ def _short(value: Any, config: Config) -> Any:
     known = config.short_texts
     text = known.get(value)
     if text is None:
-        text = storable(value, MAX_LABEL_CHARS)
+        text = config.storable(value, MAX_LABEL_CHARS)
         if len(known) >= _MAX_KNOWN_TEXTS:
             known.clear()
         if len(value) <= MAX_LABEL_CHARS:
@@ -169,30 +172,27 @@ def _describe_request(row: Row, call: "Call", request: "Request") -> None:
         row["streamed"] = True
     _add_reading(row, call, request.reading)
     if request.prompt is not None and request.prompt.params:
-        params = request.prompt.params.items()
-        plain = {
-            name: _short(scalar(value), call.config) for name, value in params if _is_scalar(value)
-        }
-        row["params"] = {name: value for name, value in plain.items() if value is not None}
-
-
-def _is_scalar(value: Any) -> bool:
-    return issubclass(type(value), str | int | float)
+        row["params"] = params = {}
+        for name, value in request.prompt.params.items():
+            if issubclass(type(value), (str, int, float)) and (value := scalar(value)) is not None:
+                params[name] = _short(value, call.config)
 
 
 def _add_reading(row: Row, call: "Call", reading: Reading) -> None:
     spec, given = call.spec, reading.given
-    asked = _name(reading.request_model) or spec.model
-    if asked is not None:
-        row["model"] = row["request_model"] = asked
     for name, value in (
+        ("request_model", spec.model if reading.request_model is None else reading.request_model),
         ("model", reading.model),
         ("response_id", reading.response_id),
         ("service_tier", reading.service_tier),
         ("finish_reason", reading.finish_reason),
     ):
-        if value is not None and (text := _name(value)):
+        if type(value) is str and 0 < len(value) <= MAX_LABEL_CHARS and value.isascii():
+            row[name] = value
+        elif value is not None and (text := _name(value)):
             row[name] = text
+    if "model" not in row and "request_model" in row:
+        row["model"] = row["request_model"]
     for name, value in (
         ("input_tokens", reading.total_input()),
         ("cache_read_tokens", reading.cache_read_tokens),
@@ -201,8 +201,11 @@ def _add_reading(row: Row, call: "Call", reading: Reading) -> None:
         ("output_tokens", reading.output_tokens),
         ("reasoning_tokens", reading.reasoning_tokens),
     ):
-        if value is not None and (tokens := count(value)) is not None:
-            row[name] = tokens
+        if value is not None:
+            if type(value) is int and 0 <= value < 2**32:
+                row[name] = value
+            elif (tokens := count(value)) is not None:
+                row[name] = tokens
     if reading.logprob_count:
         mean = number(reading.logprob_sum / reading.logprob_count, -1e6, 1e-3)
         if mean is not None:
@@ -224,7 +227,7 @@ def _name(value: Any) -> str | None:
 
 def _add_place(row: Row, call: "Call", reading: Reading) -> None:
     spec, config = call.spec, call.config
-    provider, pool, zone = spec.provider or _name(reading.provider), spec.pool, None
+    provider, pool, zone = spec.provider or label(reading.provider), spec.pool, None
     is_here = pool is not None
     address = reading.given.get("endpoint", reading.endpoint) if reading.given else reading.endpoint
     if address:
@@ -246,7 +249,7 @@ def _add_outcome(row: Row, status: str | None, error_type: str | None, ttft: flo
     if error_type is not None:
         row["error_type"] = label(error_type)
     if ttft is not None:
-        row.setdefault("ttft_s", round(ttft, 6))
+        row.setdefault("ttft_s", _seconds(ttft))
 
 
 def _add_text(
@@ -260,7 +263,11 @@ def _add_text(
         system, context = given.get("system_text", system), given.get("context_text", context)
     is_step = row["kind"] in _STEPS
     if output is not None or not reading.textless:
-        row["output_chars"] = len(output or "")
+        row["output_chars"] = (
+            min(call.output_chars, 2**32 - 1)
+            if output and output is returned
+            else len(output or "")
+        )
         if not is_step:
             row["health"] = _health(row, reading, prompt, output)
     elif "finish_reason" in row:
@@ -284,7 +291,7 @@ def _add_text(
             ("context_text", context),
         ):
             if text:
-                row[name] = storable(text, config.max_text_chars)
+                row[name] = config.storable(text, config.max_text_chars)
 
 
 def _health(row: Row, reading: Reading, prompt: Prompt, output: str | None) -> list[str]:

@@ -3,6 +3,7 @@
 import copy
 import weakref
 from collections.abc import Callable, Iterator
+from time import perf_counter
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
@@ -23,7 +24,7 @@ def tap_stream(stream: Any, watch: RequestWatch, hides_usage: bool) -> Any:
     if type(stream) is AsyncGeneratorType:
         return _AsyncTap(stream, watch, hides_usage)
     if "_iterator" in vars(stream):
-        # Its iterator refers back to it. A copy is free of that cycle, so dropping it shows at once.
+        # Its iterator refers back to it. A copy is free of that cycle, so a drop shows at once.
         stream = copy.copy(stream)
     if hasattr(stream, "__anext__"):
         stream._iterator = _AsyncTap(stream._iterator, watch, hides_usage)
@@ -38,10 +39,18 @@ def tap_stream(stream: Any, watch: RequestWatch, hides_usage: bool) -> Any:
 
 
 def _tap(chunks: Iterator[Any], watch: RequestWatch) -> Iterator[Any]:
-    see = watch.see
+    request, reading, read = watch.request, watch.request.reading, None
     try:
         for chunk in chunks:
-            see(chunk)
+            if read is None or request.first is None or request.status is not None:
+                watch.see(chunk)
+                read = watch.read
+            else:  # the same, spelt out for speed
+                request.end = perf_counter()
+                try:
+                    read(reading, chunk)
+                except Exception:
+                    _runtime.internal_error("reading a chunk")
             yield chunk
     except GeneratorExit:
         watch.drop()

@@ -4,6 +4,7 @@ import re
 
 from vqmon._calls.values import encodable
 from vqmon._readers.prompts import MAX_HELD_CHARS
+from vqmon._redaction import redact
 
 CUT_MARK = "…"
 
@@ -15,8 +16,6 @@ _BLOB = re.compile(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{_LEAST_BLOB},}}+=*")
 
 
 def storable(text: str, limit: int) -> str:
-    from vqmon._redaction import redact
-
     text = without_binary(text)
     is_cut = len(text) > limit + _LOOK_AHEAD
     text = redact(encodable(text[: limit + _LOOK_AHEAD]))[0]
@@ -30,7 +29,9 @@ def without_binary(text: str) -> str:
     if ";base64," in text:
         text = _DATA_URL.sub(lambda found: _note(found[1], found, 2), text)
     step = _LEAST_BLOB // 2
-    if any(text.find(" ", at, at + step) < 0 for at in range(0, len(text) - step, step)):
+    if len(text) >= _LEAST_BLOB and any(
+        text.find(" ", at, at + step) < 0 for at in range(0, len(text) - step, step)
+    ):
         text = _BLOB.sub(_blob_note, text)
     return text
 

@@ -57,7 +57,8 @@ class Request(msgspec.Struct, eq=False):
             status, error_type = "error", failure
         self.error_type = error_type
         self.status = status
-        self.let_go()
+        if self.holds.pop():
+            _delivery.submit(self)
         if self.followers:
             self.close_followers()
 
@@ -95,8 +96,10 @@ class Call(msgspec.Struct, eq=False):
     error_type: str | None = None
     streamed: bool = False
     output: str | None = None
+    output_chars: int = 0  # of all of it, where `output` is only its start
     given: dict[str, Any] | None = None  # from `record`, while no request is there to take it
     children: int = 0
+    has_streams: bool = False
     # The latest request stays here: it may prove to be the only one, or `record` may add to it.
     held: list[Request] | None = []
     seen: list[Reading] | None = []  # of all the requests beneath it
@@ -115,7 +118,10 @@ class Call(msgspec.Struct, eq=False):
         return self.status is None and self.process is identity.process
 
     def latest_request(self) -> Request | None:
-        return next(iter((self.held or [])[-1:]), None) if self.is_running() else None
+        try:
+            return self.held[-1] if self.held and self.is_running() else None
+        except (IndexError, TypeError):  # another thread took it
+            return None
 
     def add_request(
         self, scope: Scope, reading: Reading, prompt: Prompt | None, start: float, is_timed: bool
@@ -150,7 +156,7 @@ class Call(msgspec.Struct, eq=False):
         if self.process is not identity.process:
             return
         self.end = self.end or perf_counter()
-        if stream is None and self.held and status == "ok":
+        if stream is None and self.has_streams and status == "ok":
             stream = self.latest_request()
         self.response = None
         self.error_type = error_type

@@ -57,9 +57,10 @@ class RequestWatch(Watch):
     def __init__(self, request: Request, reader: Reader) -> None:
         self.request = request
         self.reader = reader
-        self.read: ChunkReader = self._read_first
+        self.read: ChunkReader | None = None
         self.is_busy = False
         request.end, request.followers = perf_counter(), []
+        request.call.has_streams = True
         _watches[id(request)] = weakref.ref(self)
         super().__init__()
 
@@ -70,15 +71,13 @@ class RequestWatch(Watch):
         request.end = now = perf_counter()
         reading = request.reading
         try:
+            if self.read is None:
+                self.read = detection.chunk_reader(self.reader, chunk)
             self.read(reading, chunk)
         except Exception:
             _runtime.internal_error("reading a chunk")
         if request.first is None and (reading.parts or reading.started):
             request.first = now
-
-    def _read_first(self, reading: Reading, chunk: Any) -> None:
-        self.read = detection.chunk_reader(self.reader, chunk)
-        self.read(reading, chunk)
 
     def drop(self) -> None:
         # The collector may come long after the app lost interest.
@@ -116,8 +115,8 @@ class CallWatch(Watch):
             if item and self._chars < MAX_HELD_CHARS:
                 if not self._chars:
                     self.call.first = self.call.first or perf_counter()
-                self._chars += len(item)
                 self._texts.append(item)
+            self._chars += len(item)
             return
         try:
             reading = self._reading
@@ -136,6 +135,8 @@ class CallWatch(Watch):
             if reader is not None and (reading is None or _starts_another(fresh, reading)):
                 self._add_reading()
                 reading = self._reading = fresh
+                if self.call.parent is not None:  # which may pass it on, and end before we do
+                    self.call.parent.remember(fresh)
             elif reader is not None and reading is not None:
                 detection.read(reading, item)
         else:
@@ -166,7 +167,7 @@ class CallWatch(Watch):
         if status == "abandoned" and reading is not None and reading.finish_reason is not None:
             status = "ok"
         if self._texts:
-            call.output = "".join(self._texts)
+            call.output, call.output_chars = "".join(self._texts), self._chars
         self._add_reading()
         call.end = now
         finish_call(call, status, error_type)

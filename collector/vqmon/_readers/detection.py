@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from vqmon import _runtime
 from vqmon._readers import anthropic, bedrock, gemini, langchain, ollama, openai
 from vqmon._readers.reading import AMOUNTS, COUNTS, Reader, Reading
-from vqmon._readers.views import Fields, fields, is_model, items
+from vqmon._readers.views import Fields, fields, items, models
 
 UserReader = Callable[[Any], Mapping[str, Any] | None]
 ChunkReader = Callable[[Reading, Any], None]
@@ -60,13 +60,13 @@ def chunk_reader(reader: Reader, first_chunk: Any) -> ChunkReader:
     """The quickest way to read a stream whose API is known."""
     if reader is openai.read_chat:
         fields(first_chunk)
-        return openai.read_chat_object if is_model(type(first_chunk)) else openai.read_chat_dict
+        return openai.read_chat_object if type(first_chunk) in models else openai.read_chat_dict
     return lambda reading, chunk: reader(reading, fields(chunk))
 
 
 def short_cut(reader: Reader, chunk: Any) -> ChunkReader | None:
     """How to read further chunks of the same class as this one without asking whose they are."""
-    return None if _user_readers or not is_model(type(chunk)) else chunk_reader(reader, chunk)
+    return None if _user_readers or type(chunk) not in models else chunk_reader(reader, chunk)
 
 
 def _detect(data: Fields) -> Reader | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from vqmon._readers.reading import Reading
-from vqmon._readers.views import Fields, fields, items
+from vqmon._readers.views import Fields, fields, items, models
 
 _RUNNING = ("queued", "in_progress")
 
@@ -14,6 +14,9 @@ def read_chat(reading: Reading, data: Fields) -> None:
     reading.response_id = get("id") or reading.response_id
     reading.service_tier = get("service_tier") or reading.service_tier
     usage = get("usage")
+    if type(usage) in models and _read_plain_answer(reading, get("choices")):
+        _read_chat_usage_object(reading, usage)
+        return
     for choice in items(get("choices")):
         choice = fields(choice)
         if choice.get("index"):
@@ -32,10 +35,31 @@ def read_chat(reading: Reading, data: Fields) -> None:
         usage = usage or choice.get("usage")  # Moonshot
     if usage is None and "x_groq" in data:
         usage = fields(data["x_groq"]).get("usage")
-    if usage is not None:
+    if type(usage) in models:
+        _read_chat_usage_object(reading, usage)
+    elif usage is not None:
         _read_chat_usage(reading, fields(usage))
     if get("error"):
         reading.failure = "APIError"
+
+
+def _read_plain_answer(reading: Reading, choices: Any) -> bool:
+    """A short cut for what most of an SDK's replies are: one choice, with text and nothing else."""
+    if type(choices) is not list or len(choices) != 1:
+        return False
+    try:
+        choice = choices[0].__dict__
+        message = choice["message"].__dict__
+        text, reason = message["content"], choice["finish_reason"]
+        if message["tool_calls"] or message["function_call"] or choice["logprobs"]:
+            return False
+    except (AttributeError, KeyError):
+        return False
+    if type(text) is not str or not text:
+        return False
+    reading.parts.append(text)
+    reading.finish_reason = reason
+    return True
 
 
 def read_chat_object(reading: Reading, chunk: Any) -> None:
@@ -110,6 +134,28 @@ def _read_logprobs(reading: Reading, logprobs: Fields) -> None:
         reading.add_logprob(fields(token).get("logprob"))
     for logprob in items(logprobs.get("token_logprobs")):
         reading.add_logprob(logprob)
+
+
+def _read_chat_usage_object(reading: Reading, usage: Any) -> None:
+    """A short cut for usage that has OpenAI's own fields only, and adds up."""
+    try:
+        counts = usage.__dict__
+        prompt, completion = counts["prompt_tokens"], counts["completion_tokens"]
+        inputs, outputs = counts["prompt_tokens_details"], counts["completion_tokens_details"]
+        is_plain = not usage.__pydantic_extra__ and prompt + completion == counts["total_tokens"]
+        if is_plain and inputs is not None:
+            cached = inputs.__dict__
+            is_plain = not inputs.__pydantic_extra__ and cached.get("cache_write_tokens") is None
+            if cached["cached_tokens"] is not None:
+                reading.cache_read_tokens = cached["cached_tokens"]
+        if is_plain:
+            if outputs is not None and (reasoning := outputs.reasoning_tokens) is not None:
+                reading.reasoning_tokens = reasoning
+            reading.input_tokens, reading.output_tokens = prompt, completion
+            return
+    except (AttributeError, KeyError, TypeError):
+        pass
+    _read_chat_usage(reading, fields(usage))
 
 
 def _read_chat_usage(reading: Reading, usage: Fields) -> None:

@@ -53,8 +53,9 @@ def read_request(body: Fields) -> Prompt:
     system = get("system") or get("instructions") or get("system_instruction")
     if system is not None:
         prompt.system = _text(system, []) or prompt.system
-    if not _WANTED.isdisjoint(body):
-        prompt.params = _read_params(body)
+    for name in body:
+        if name in _WANTED:
+            prompt.params = _with_param(prompt.params or {}, name, body[name])
     return prompt
 
 
@@ -62,6 +63,8 @@ def read_turns(turns: Any) -> Prompt:
     """From a string, or a list of messages or of the parts of one message."""
     if type(turns) is str:
         return Prompt(turns[:MAX_HELD_CHARS])
+    if type(turns) is list and turns and (usual := _read_usual_turns(turns)) is not None:
+        return usual
     turns = items(turns) or (turns,)
     prompt = Prompt()
     results: list[str] = []
@@ -93,6 +96,22 @@ def read_turns(turns: Any) -> Prompt:
         text = _text(message.get("content"), [])
         prompt.system = text if prompt.system is None else _join([prompt.system, text])
     return prompt
+
+
+def _read_usual_turns(turns: list[Any]) -> Prompt | None:
+    """A short cut for dicts with text: the user's last, and at most one system message first."""
+    first, last = turns[0], turns[-1]
+    if type(first) is not dict or type(last) is not dict or last.get("role") != "user":
+        return None
+    asked, system = last.get("content"), None
+    if first.get("role") != "user":
+        system, second = first.get("content"), turns[1]
+        if first.get("role") != "system" or type(system) is not str or type(second) is not dict:
+            return None
+        if second.get("role") in _SYSTEM:
+            return None
+        system = system[:MAX_HELD_CHARS]
+    return Prompt(asked[:MAX_HELD_CHARS], system) if type(asked) is str else None
 
 
 def _text(content: Any, results: list[str]) -> str | None:
@@ -155,18 +174,15 @@ def _join(pieces: list[str | None] | list[str]) -> str | None:
     return "\n".join([piece[:MAX_HELD_CHARS] for piece in pieces if piece])[:MAX_HELD_CHARS] or None
 
 
-def _read_params(body: Fields) -> dict[str, Any]:
-    params: dict[str, Any] = {}
-    for name in _WANTED.intersection(body):
-        value = body[name]
-        if name not in _NESTED:
-            params[_PARAMS[name]] = value
-        elif name == "reasoning":
-            params["reasoning_effort"] = fields(value).get("effort")
-        elif name == "thinking":
-            params["thinking_budget"] = fields(value).get("budget_tokens")
-        else:
-            shape = fields(fields(value).get("format") or value).get("type", value)
-            if type(shape) is str and "json" in shape:
-                params["response_format"] = "json"
+def _with_param(params: dict[str, Any], name: str, value: Any) -> dict[str, Any]:
+    if name not in _NESTED:
+        params[_PARAMS[name]] = value
+    elif name == "reasoning":
+        params["reasoning_effort"] = fields(value).get("effort")
+    elif name == "thinking":
+        params["thinking_budget"] = fields(value).get("budget_tokens")
+    else:
+        shape = fields(fields(value).get("format") or value).get("type", value)
+        if type(shape) is str and "json" in shape:
+            params["response_format"] = "json"
     return params

@@ -8,29 +8,24 @@ Fields = dict[str, Any]
 
 _NOTHING: Fields = {}  # shared: never written to
 _MAX_CLASSES = 2000  # some apps make classes on the fly
-_models: set[type] = set()
+models: set[type] = set()  # the classes that `fields` has found to be plain pydantic models
 _viewers: dict[type, Callable[[Any], Fields]] = {}
 
 
 def fields(value: Any) -> Fields:
-    """The stored fields of `value`. Properties are left alone: they may raise, or hit a database."""
+    """The stored fields of `value`. Properties are left alone: they may raise, or do I/O."""
     kind = type(value)
     if kind is dict:
         return value  # type: ignore[no-any-return]
     if value is None:
         return _NOTHING
     try:
-        if kind in _models:
+        if kind in models:
             extra = value.__pydantic_extra__
             return {**value.__dict__, **extra} if extra else value.__dict__  # type: ignore[no-any-return]
         return (_viewers.get(kind) or _choose_viewer(kind))(value)
     except Exception:  # half-built, or without a __dict__
         return _NOTHING
-
-
-def is_model(kind: type) -> bool:
-    """Whether `fields` has found this class to be a plain pydantic model."""
-    return kind in _models
 
 
 def items(value: Any) -> Sequence[Any]:
@@ -46,13 +41,13 @@ def total(*counts: Any) -> int | None:
 
 
 def _choose_viewer(kind: type) -> Callable[[Any], Fields]:
-    if len(_models) + len(_viewers) > _MAX_CLASSES:
-        _models.clear()
+    if len(models) + len(_viewers) > _MAX_CLASSES:
+        models.clear()
         _viewers.clear()
     declared = {name: member for base in kind.__mro__[::-1] for name, member in vars(base).items()}
     if "__pydantic_extra__" in declared:
         if declared["__getattribute__"] is object.__getattribute__:
-            _models.add(kind)
+            models.add(kind)
             return fields
         viewer = _instance_dict
     elif issubclass(kind, dict):
