@@ -13,6 +13,7 @@ from tests.support.services import free_port
 
 ARTIFACT = "org.apache.kafka:kafka_2.13:4.3.1"
 USER, PASSWORD = "app", "kafka-secret"
+_PROTOCOLS = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL"
 
 
 class Broker(Server):
@@ -22,6 +23,7 @@ class Broker(Server):
         folder.mkdir(parents=True, exist_ok=True)
         path = classpath(ARTIFACT)
         self.ports = {"PLAINTEXT": free_port(), "CONTROLLER": free_port()}
+        self.data = folder / "data"
         self.certificate = folder / "certificate.pem"
         self.key = folder / "key.pem"
         extra = self._security() if secure else {}
@@ -31,9 +33,10 @@ class Broker(Server):
             "node.id": 1,
             "listeners": ",".join(listeners.values()),
             "advertised.listeners": ",".join(listeners.values()),
+            "listener.security.protocol.map": _PROTOCOLS,
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@127.0.0.1:{self.ports['CONTROLLER']}",
-            "log.dirs": folder / "data",
+            "log.dirs": self.data,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
             "num.partitions": 4,
             "offsets.topic.num.partitions": 1,
@@ -64,14 +67,23 @@ class Broker(Server):
             admin.create_topics({name: options}, wait_for_metadata=True)
         return name
 
+    def grow(self, topic, partitions):
+        from kafka import KafkaAdminClient
+
+        with contextlib.closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
+            admin.create_partitions({topic: partitions})
+        time.sleep(1)  # until the broker's metadata has them
+
     def url(self, topic, listener="PLAINTEXT"):
         return f"kafka://127.0.0.1:{self.ports[listener]}/{topic}"
 
-    def produce(self, topic, messages):
+    def produce(self, topic, messages, partition=0):
         from kafka import KafkaProducer
 
         with contextlib.closing(KafkaProducer(bootstrap_servers=self.address)) as producer:
-            for receipt in [producer.send(topic, value, key=b"k") for value in messages]:
+            for receipt in [
+                producer.send(topic, value, b"k", partition=partition) for value in messages
+            ]:
                 receipt.get(timeout=60)
 
     def messages(self, topic):

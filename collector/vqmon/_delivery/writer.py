@@ -241,3 +241,5 @@ atexit.register(_exit)
 # is also run by a multiprocessing child, which skips atexit.
 with contextlib.suppress(AttributeError, RuntimeError):
     threading._register_atexit(_flush_for_exit)  # type: ignore[attr-defined]
+    # Exporters' libraries use it, and in a short script they load too late for it to be imported.
+    import concurrent.futures.thread  # noqa: F401

@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from vqmon._errors import SettingsError
+from vqmon._errors import SettingsError, VqmonError
 from vqmon.exporting import Exporter, Settings, TooLarge
+from vqmon_exporters.kafka import client_log
 from vqmon_exporters.kafka.connection import connection
 
 _MESSAGE_BYTES = 256 << 10
@@ -21,6 +22,7 @@ class KafkaExporter(Exporter):
         self._topic, self._options, table = connection(url, settings)
         from kafka import codec
 
+        client_log.capture()
         self._compression = table.compression
         if not getattr(codec, f"has_{table.compression}")():
             raise SettingsError(
@@ -30,24 +32,28 @@ class KafkaExporter(Exporter):
         self._producer: Any = None
 
     def send(self, lines: list[bytes]) -> None:
-        from kafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
+        from kafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
 
-        producer = self._producer = self._producer or self._connect()
         try:
+            producer = self._producer = self._producer or self._connect()
             receipts = [producer.send(self._topic, message) for message in _messages(lines)]
             deadline = time.monotonic() + _DELIVERY_TIMEOUT_S + 1
             for receipt in receipts:
                 receipt.get(timeout=max(deadline - time.monotonic(), 0.01))
         except (MessageSizeTooLargeError, RecordListTooLargeError):
             raise TooLarge from None
-        except Exception:
+        except Exception as error:
+            cause = client_log.cause()
             self.close()  # the spool retries, so nothing is to stay queued in here
+            if isinstance(error, KafkaError):
+                raise VqmonError(f"{error}. {cause}") from error
             raise
 
     def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer:
-            _close(producer)
+            with contextlib.suppress(Exception):
+                producer.close(timeout=0)
 
     def _connect(self) -> Any:
         from kafka import KafkaProducer
@@ -67,11 +73,6 @@ class KafkaExporter(Exporter):
         if cleanup := getattr(producer, "_cleanup", None):
             atexit.unregister(cleanup)
         return producer
-
-
-def _close(producer: Any) -> None:
-    with contextlib.suppress(Exception):
-        producer.close(timeout=0)
 
 
 def _messages(lines: list[bytes]) -> Iterator[bytes]:

@@ -8,10 +8,12 @@ import time
 from typing import Any
 
 from vqmon._errors import VqmonError
+from vqmon._runtime import warn
 from vqmon._settings import Settings
 from vqmon_engine.ingest.events import Ingested, ingest, ingest_lines
 from vqmon_engine.store import Store, StoreError, open_store
 from vqmon_exporters.clickhouse.tables import Rejected
+from vqmon_exporters.kafka import client_log
 from vqmon_exporters.kafka.connection import connection
 
 _log = logging.getLogger("vqmon.ingest")
@@ -19,6 +21,7 @@ _log = logging.getLogger("vqmon.ingest")
 _BATCH_BYTES = 16 << 20
 _GATHER_S = 1.0
 _POLL_MS = 200
+_JOIN_MS = 5_000
 _COMMIT_MS = 10_000
 _MAX_BACKOFF_S = 10.0
 _ONCE_PATIENCE_S = 60
@@ -41,6 +44,7 @@ class Worker:
         """Consume until `stop`. A fault at the start raises; later ones are waited out."""
         from kafka.errors import KafkaError
 
+        client_log.capture(this_thread=True)
         try:
             self._open_store()
             consumer = self._connect()
@@ -51,9 +55,8 @@ class Worker:
                     consumer.close(autocommit=False, timeout_ms=5_000)
         except KafkaError as error:
             brokers = ",".join(self._options["bootstrap_servers"])
-            raise VqmonError(
-                f"cannot read {self._topic} from Kafka at {brokers}: {error}"
-            ) from None
+            problem = f"{error}. {client_log.cause()}".strip()
+            raise VqmonError(f"cannot read {self._topic} from {brokers}: {problem}") from None
         finally:
             self._close_store()
 
@@ -85,6 +88,8 @@ class Worker:
                 self._commit(consumer)
             if lines:
                 active_at = time.monotonic()
+            if complaint := client_log.cause():
+                warn("kafka", f"the Kafka client reports: {complaint}")
             # The embedded engine admits one process, so give other commands a turn.
             is_due = not lines or time.monotonic() > self._opened_at + _HOLD_EMBEDDED_S
             if is_due and self._store and self._store.kind == "embedded":
@@ -116,6 +121,7 @@ class Worker:
         deadline = time.monotonic() + _GATHER_S
         while size < _BATCH_BYTES and time.monotonic() < deadline and not stop.is_set():
             try:
+                _join_group(consumer)
                 fetched = consumer.poll(timeout_ms=_POLL_MS)
             except RetriableError as error:
                 _log.warning("Kafka is not answering: %s", error)
@@ -124,7 +130,7 @@ class Worker:
             for records in fetched.values():
                 for record in records:
                     size += len(value := record.value or b"")
-                    lines += split_message(value)
+                    lines += _split_message(value)
         return lines
 
     def _commit(self, consumer: Any) -> None:
@@ -180,7 +186,20 @@ class Worker:
         self._holding.close()
 
 
-def split_message(value: bytes) -> list[bytes]:
+def _join_group(consumer: Any) -> None:
+    """Give a rebalance more time than one poll does.
+
+    If a poll times out in a rejoin that new partitions set off, kafka-python 3.0 never takes up
+    the assignment, and the worker would sit idle for good.
+    """
+    coordinator = getattr(consumer, "_coordinator", None)
+    if coordinator is not None:
+        if getattr(coordinator, "rejoining", False):
+            coordinator.request_rejoin()
+        coordinator.poll(timeout_ms=_JOIN_MS)
+
+
+def _split_message(value: bytes) -> list[bytes]:
     """A message holds JSON Lines, or one event that may be spread over lines."""
     value = value.removeprefix(b"\xef\xbb\xbf").strip()
     if value.startswith((b"{\n", b"{\r\n")) and value.endswith(b"\n}") and b"\n{" not in value:

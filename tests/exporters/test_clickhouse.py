@@ -1,0 +1,167 @@
+"""The HTTP client path: the direct exporter, and engines that share a database."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import uuid
+
+import pytest
+
+from tests.support.clickhouse_front import Front
+from tests.support.delivery import ids, numbers, run_app, spooled, until
+from tests.support.events import FIGURE_JOBS, call, run_jobs, write
+from tests.support.services import ROOT
+from tests.support.traffic import assert_same_figures, figures, nth_event
+from vqmon._errors import VqmonError
+from vqmon_engine.jobs import Job, leadership
+from vqmon_engine.jobs.registry import JOBS
+from vqmon_engine.jobs.runner import Runner, load_jobs
+from vqmon_engine.settings import load_settings
+from vqmon_engine.store import open_store
+from vqmon_exporters.clickhouse import ClickHouseExporter
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    if real := os.environ.get("VQMON_TEST_CLICKHOUSE"):
+        yield real.rstrip("/")
+    else:
+        with Front(tmp_path_factory.mktemp("clickhouse")) as front:
+            yield front.url
+
+
+@pytest.fixture
+def url(server):
+    return f"{server}/vqmon_test_{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def store(url):
+    with open_store(load_settings({"store": url})) as opened:
+        yield opened
+        opened.execute(f"DROP DATABASE {url.rpartition('/')[2]} SYNC")
+
+
+def engine_settings(url, folder):
+    """As on a machine of its own, so that no lock file is shared."""
+    folder.mkdir()
+    return load_settings({"store": url, "home": folder})
+
+
+def test_an_app_writes_in_few_large_inserts(url, store):
+    store.execute("SYSTEM STOP MERGES raw_calls")
+    run_app("for n in range(20_000): emit(n)\nassert flush(60)", export=url)
+    assert sorted(store.column("SELECT id FROM calls"), key=int) == numbers(20_000)
+    assert store.value("SELECT uniqExact(_part) FROM raw_calls") < 20
+    assert store.value("SELECT sum(rows) FROM changes WHERE topic = 'calls'") == 20_000
+
+
+def test_a_repeated_batch_counts_once_and_a_bad_line_is_set_aside(url, store, settings):
+    exporter = ClickHouseExporter(url, settings)
+    lines = [json.dumps(call(input_tokens=5)).encode(), b'{"type": "call", "id": "x", "ts": 1}']
+    exporter.send(lines)
+    exporter.send(lines)
+    exporter.close()
+    assert store.value("SELECT sum(input_tokens) FROM calls") == 5
+    (reason,) = store.column("SELECT reason FROM dead_letters FINAL")
+    assert "duration_s" in reason
+
+
+def test_without_the_tables_it_says_how_to_make_them(url, settings):
+    with pytest.raises(VqmonError, match="run `vqmon serve`"):
+        ClickHouseExporter(url, settings).send([json.dumps(call()).encode()])
+
+
+def test_with_a_wrong_password_events_wait_and_the_log_hides_it(url):
+    wrong = "clickhouse://nobody:hunter2@" + url.rpartition("@")[2].removeprefix("clickhouse://")
+    log = run_app("emit(0)", export=wrong, spool__exit_timeout_s=60).stderr
+    assert "AUTHENTICATION_FAILED" in log
+    assert "hunter2" not in log
+    assert ids(spooled(url)) == ["0"]
+
+
+def test_the_stores_and_the_jobs_own_tests_pass_over_http(server):
+    folders = [f"tests/engine/{name}" for name in ("store/test_store.py", "jobs", "value")]
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *folders],
+        cwd=ROOT,
+        env=os.environ | {"VQMON_TEST_CLICKHOUSE": server},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout[-6000:]
+
+
+def test_two_engines_that_start_together_both_get_a_whole_schema(url):
+    code = (
+        "from vqmon_engine.settings import load_settings\n"
+        "from vqmon_engine.store import open_store\n"
+        "with open_store(load_settings()) as store: store.value('SELECT count() FROM calls')"
+    )
+    environment = os.environ | {"VQMON_STORE": url}
+    engines = [subprocess.Popen([sys.executable, "-c", code], env=environment) for _ in range(2)]
+    assert [engine.wait(120) for engine in engines] == [0, 0]
+
+
+def test_two_engines_computing_at_once_double_no_figure(url, store, tmp_path, settings):
+    """`compute` asks for no lead, so this also covers two engines that both think they have it."""
+    events = [nth_event(n) for n in range(1500)]
+    jobs = load_jobs(path for path in JOBS if path.split(".")[1] in FIGURE_JOBS)
+    stop, errors = threading.Event(), []
+
+    def keep_computing(name):
+        own = engine_settings(url, tmp_path / name)
+        with open_store(own) as shared:
+            runner = Runner(shared, own, jobs)
+            while not stop.is_set():
+                errors.extend(runner.run_once().values())
+
+    engines = [threading.Thread(target=keep_computing, args=(name,)) for name in "ab"]
+    for engine in engines:
+        engine.start()
+    for start in range(0, 1500, 100):
+        write(store, events[start : start + 150])
+        stop.wait(0.3)
+    stop.set()
+    for engine in engines:
+        engine.join()
+    assert errors == []
+    run_jobs(store, settings)
+    with open_store(settings) as clean:
+        write(clean, events)
+        run_jobs(clean, settings)
+        assert_same_figures(figures(store), figures(clean))
+
+
+def test_one_engine_leads_and_the_other_takes_over(url, store, tmp_path):
+    ticks = []
+
+    def engine(name):
+        job = Job(
+            "speak", tick=lambda _: ticks.append(name), lane="watch", every_s=0, exclusive=True
+        )
+        return Runner(store, engine_settings(url, tmp_path / name), [job])
+
+    second = engine("second")
+    first = engine("first").in_background()
+    first.__enter__()
+    until(lambda: ticks)
+    with second.in_background():
+        try:
+            until(lambda: len(ticks) > 4)
+            assert engine("compute").run_once() == {}
+            assert set(ticks) == {"first"}
+        finally:
+            first.__exit__(None, None, None)
+        until(lambda: "second" in ticks)
+
+
+def test_the_lead_of_a_killed_engine_lapses(store, monkeypatch):
+    killed, other = (leadership.Leadership(store, "watch") for _ in range(2))
+    assert killed.claim()
+    assert not other.claim()
+    monkeypatch.setattr(leadership, "LEASE_S", 2)
+    until(other.claim)
+    assert not killed.claim()  # had it only been paused
