@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from benchmarks.attribution import recording
+from benchmarks.attribution import recording, sampler
 from benchmarks.attribution.simulation import simulate
 from vqmon_engine.ingest.events import ingest_lines
 from vqmon_engine.jobs.runner import Runner, load_jobs
@@ -120,7 +120,7 @@ def _run(store, settings, *jobs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hours", type=float, default=24, help="for the speed run; 0 skips it")
+    parser.add_argument("--hours", type=float, default=24, help="of traffic; 0 for accuracy only")
     hours = parser.parse_args().hours
     with tempfile.TemporaryDirectory() as home:
         settings = load_settings({"home": home, "store": None})
@@ -128,6 +128,8 @@ def main():
             accuracy(store, settings)
             if hours:
                 speed(store, settings, hours)
+    if hours:
+        sampler.measure()
 
 
 main()

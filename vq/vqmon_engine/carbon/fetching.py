@@ -73,6 +73,8 @@ def keep_up(context: Context) -> None:
     grid.adopt_basis(store, context.settings)
     if not is_configured(context.settings):
         return
+    from vqmon_engine.carbon.providers import Refused
+
     problems = []
     unreachable = set()
     with open_feeds(context) as feeds:
@@ -83,7 +85,7 @@ def keep_up(context: Context) -> None:
                 _keep_up(context, feed)
             except VqmonError as error:
                 problems.append(f"{feed}: {error}")
-                if not hasattr(error, "status"):
+                if not isinstance(error, Refused):
                     unreachable.add(feed.provider.name)
     if problems:
         raise VqmonError("; ".join(problems))

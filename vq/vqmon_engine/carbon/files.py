@@ -129,10 +129,7 @@ def _points(row: Row, table: Table, layout: _Layout) -> list[Point]:
 
 
 def _add(found: dict[tuple[str, str, int], Point], point: Point) -> None:
-    other = found.setdefault(point[:3], point)
-    if other.estimated and not point.estimated:
-        found[point[:3]] = point
-    elif other.g_per_kwh != point.g_per_kwh and other.estimated == point.estimated:
+    if found.setdefault(point[:3], point).g_per_kwh != point.g_per_kwh:
         raise ValueError(
             f"{point.zone} has two intensities at {iso(point.ts)}: "
             "did the times lose their hours, or become local time?"

@@ -24,7 +24,7 @@ class Point(NamedTuple):
 
 
 def basis(store: Store) -> str:
-    return str(store.value("SELECT basis FROM grid_basis FINAL") or "lifecycle")
+    return str(store.value("SELECT argMax(basis, version) FROM grid_basis") or "lifecycle")
 
 
 def adopt_basis(store: Store, settings: Settings) -> None:

@@ -158,7 +158,7 @@ def _get(http: httpx2.Client, url: str, **request: Any) -> Any:
     for pause in (*_PAUSES_S, math.inf):
         try:
             reply = http.get(url, **request)
-        except httpx2.LocalProtocolError:
+        except (httpx2.LocalProtocolError, UnicodeEncodeError):
             raise Refused("the token holds a character that HTTP does not allow") from None
         except httpx2.HTTPError as error:
             problem = f"cannot reach it: {type(error).__name__}: {error}"

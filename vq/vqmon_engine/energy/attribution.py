@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqmon_engine.energy.meter import Floats, Meter, accumulate, open_at, running_sum
-from vqmon_engine.energy.timing import Requests, find_phases, least_squares
+from vqmon_engine.energy.timing import MOST_STALL, Requests, find_phases, least_squares
 
 MARGIN_S = 60  # how much of the time before a window helps to fit the model
 # A counter lags by up to 0.1 s. That averages out in longer slices, which overlapping calls need.
@@ -33,6 +33,10 @@ class Shares(NamedTuple):
 
 def attribute(requests: Requests, meter: Meter, length: float) -> Shares:
     """The shares of the time from 0 to `length`."""
+    if not len(requests.start):
+        return Shares(
+            *meter.between(np.array([0, length])), meter.seconds(length), *np.zeros((2, 1))
+        )
     cuts = _cut(requests, meter, length)
     line = _Timeline(requests, np.concatenate([cuts, meter.changes]))
     middles = line.edges[:-1] + line.lengths / 2
@@ -41,43 +45,47 @@ def attribute(requests: Requests, meter: Meter, length: float) -> Shares:
     inside = (middles > 0) & (middles < length)
     # Slices are numbered from 1, with one more on either side for what lies beyond the cuts.
     slice_of = np.searchsorted(cuts, middles)
-    energy_j, host_j = (np.pad(joules, 1) for joules in meter.between(cuts))
+    energy_j, host_j = (np.concatenate([[0], joules, [0]]) for joules in meter.between(cuts))
 
     def by_slice(amounts: Floats) -> Floats:
-        return np.bincount(slice_of, amounts, len(cuts) + 1).astype(float)
+        return np.bincount(slice_of, amounts, len(cuts) + 1).astype(float, copy=False)
 
     def scaled(measured: Floats, modelled: Floats) -> Floats:
         factor: Floats = _ratio(measured, by_slice(modelled * device_s))[slice_of]
         return factor * device_s * inside
 
     loads = (np.ones(len(middles)), line.busy, line.prefill_load, line.batch)
-    features = np.column_stack([by_slice(load * device_s) for load in loads])
+    features = np.array([by_slice(load * device_s) for load in loads]).T
     idle_w, busy_w, prefill_w, batch_w = _fit_power(features[1:-1], energy_j[1:-1])
     in_prefill = (idle_w + busy_w) * line.prefill_time + prefill_w * line.prefill_load
     in_decode = (idle_w + busy_w) * line.decode_time + batch_w * line.batch
     in_idle = idle_w * (1 - line.busy)
     joules = scaled(energy_j, in_prefill + in_decode + in_idle)
     sampled = line.lengths * inside * reporting / meter.expected(middles)
+    gpu_s = line.share_by_time(device_s * inside)
     return Shares(
         energy_j=line.share(joules * in_prefill, joules * in_decode, joules * in_idle),
-        host_j=line.share_by_time(scaled(host_j, loads[0])),
-        gpu_s=line.share_by_time(device_s * inside),
+        host_j=line.share_by_time(scaled(host_j, loads[0])) if host_j.any() else 0 * gpu_s,
+        gpu_s=gpu_s,
         seconds=line.during_each(line.lengths * inside),
         sampled_s=line.during_each(sampled),
     )
 
 
 def _cut(requests: Requests, meter: Meter, length: float) -> Floats:
-    spans = ((-MARGIN_S, 0), (0, length))
-    short = np.concatenate([meter.slices(*span, _SLICE_S) for span in spans])
-    long = np.concatenate([meter.slices(*span, _BATCHED_SLICE_S) for span in spans])
+    short = meter.readings(np.arange(-MARGIN_S, length, _SLICE_S))
+    long = meter.readings(np.arange(-MARGIN_S, length, _BATCHED_SLICE_S))
     running = open_at(short, np.sort(requests.start), np.sort(requests.end))
-    return np.union1d(long, short[running < 2])
+    cuts = np.concatenate([long, short[running < 2]])
+    # A sliver at the edge of the window might miss the counter's step, and hold no energy.
+    is_clear = (np.abs(cuts) > _SLICE_S / 2) & (cuts < length - _SLICE_S / 2)
+    return np.unique(np.concatenate([[-MARGIN_S, 0, length], cuts[is_clear]]))
 
 
 def _fit_power(features: Floats, joules: Floats) -> Floats:
     """A device's watts when idle, and what being busy, prefill and each batched call add."""
-    watts = least_squares(np.vstack([features, _DOUBT_S]), np.pad(joules, (0, len(_DOUBT_S))))
+    no_rise = np.zeros(len(_DOUBT_S))
+    watts = least_squares(np.concatenate([features, _DOUBT_S]), np.concatenate([joules, no_rise]))
     watts[0] += 1e-6 * (1 + watts.sum())  # no moment may weigh nothing, or its energy is lost
     return watts
 
@@ -89,7 +97,7 @@ class _Timeline:
         phases = find_phases(requests)
         marks = np.concatenate([requests.start, phases.prefill, phases.decode, requests.end])
         self.edges, places = np.unique(np.concatenate([marks, other_edges]), return_inverse=True)
-        self._start, self._prefill, self._decode, self._end = np.split(places[: len(marks)], 4)
+        self._start, self._prefill, self._decode, self._end = places[: len(marks)].reshape(4, -1)
         self.lengths = np.diff(self.edges)
         size = len(self.lengths)
 
@@ -100,7 +108,7 @@ class _Timeline:
         self._alone = (waiting > 0) & (prefills == 0) & ~decoding
         self._prefills = np.where(self._alone, waiting, prefills)
         self.busy = ((self._prefills > 0) | decoding).astype(float)
-        self.prefill_load = np.minimum(prefills * phases.stall, 0.99)
+        self.prefill_load = np.minimum(prefills * phases.stall, MOST_STALL)
         self.decode_time = (1 - self.prefill_load) * decoding
         self.prefill_time = self.busy - self.decode_time
 
@@ -122,14 +130,14 @@ class _Timeline:
             + self._over(self._prefill, self._decode, each)
             + self._over(self._decode, self._end, _ratio(decode, self._paces)) * self._pace
         )
-        return np.append(parts, idle.sum())
+        return np.concatenate([parts, [idle.sum()]])
 
     def share_by_time(self, amounts: Floats) -> Floats:
         idle = amounts * (1 - self.busy)
         return self.share(amounts * self.prefill_time, amounts * self.decode_time, idle)
 
     def during_each(self, amounts: Floats) -> Floats:
-        return np.append(self._over(self._start, self._end, amounts), 0)
+        return np.concatenate([self._over(self._start, self._end, amounts), [0]])
 
     @staticmethod
     def _over(first: NDArray[np.intp], last: NDArray[np.intp], amounts: Floats) -> Floats:

@@ -56,8 +56,8 @@ class Rows:
 
     def overlapping(self, origin: int, start: float, end: float) -> Records:
         """The records that run between `start` and `end`, in seconds from `origin`."""
-        first = np.searchsorted(self._reach, origin + start - 1)
-        near = self._records[first : np.searchsorted(self._ts, origin + end)]
+        first = self._reach.searchsorted(origin + start - 1)
+        near = self._records[first : self._ts.searchsorted(origin + end)]
         begins = starts(near, origin)
         found: Records = near[(begins < end) & (begins + near["length"] > start)]
         return found

@@ -28,7 +28,7 @@ class Device:
     def __init__(self, sent: Intervals) -> None:
         start, end = sent.start, sent.end
         self.edges, places = np.unique(np.concatenate([start, end]), return_inverse=True)
-        first, last = np.split(places, 2)
+        first, last = places.reshape(2, -1)
         lengths = np.diff(self.edges)
         copies = running_sum(first, last, len(lengths))
 
@@ -38,7 +38,7 @@ class Device:
             return accumulate(mean * lengths)
 
         self.energy_j = totals(sent.energy_j)
-        self.host_j = totals(sent.host_j)
+        self.host_j = totals(sent.host_j) if sent.host_j.any() else 0 * self.edges
         silent = np.flatnonzero((copies == 0) & (lengths > _HAIRLINE_S))
         self.run_starts = np.concatenate([self.edges[:1], self.edges[silent + 1]])
         self.run_ends = np.concatenate([self.edges[silent], self.edges[-1:]])
@@ -52,6 +52,7 @@ class Meter:
         self._expected = expected
         self._starts = np.sort(np.concatenate([[], *(d.run_starts for d in devices)]))
         self._ends = np.sort(np.concatenate([[], *(d.run_ends for d in devices)]))
+        self._steps = max(devices, key=_spacing).steps if devices else np.empty(0)
         self.changes = np.concatenate([self._starts, self._ends])
 
     def reporting(self, times: Floats) -> Floats:
@@ -72,15 +73,14 @@ class Meter:
             host += np.interp(edges, device.edges, device.host_j)
         return np.diff(energy), np.diff(host)
 
-    def slices(self, start: float, end: float, length: float) -> Floats:
-        """Edges about `length` apart, on the readings of the device that is read least often."""
-        inner = np.empty(0)
-        if self._devices:
-            steps = max(self._devices, key=_spacing).steps
-            marks = np.searchsorted(steps, np.arange(start + length, end, length))
-            inner = np.unique(steps[marks[marks < len(steps)]])
-            inner = inner[inner < end - length / 2]
-        return np.concatenate([[start], inner, [end]])
+    def seconds(self, length: float) -> Floats:
+        """The GPU-seconds that were sampled from 0 to `length`."""
+        return np.array([(self._ends.clip(0, length) - self._starts.clip(0, length)).sum()])
+
+    def readings(self, times: Floats) -> Floats:
+        """The next reading after each time, if any, of the device that is read least often."""
+        places = self._steps.searchsorted(times)
+        return self._steps[places[places < len(self._steps)]]
 
 
 def running_sum(
@@ -88,16 +88,18 @@ def running_sum(
 ) -> Floats:
     """For each of `size` places, the weights of the spans from `first` up to `last` over it."""
     steps = np.bincount(first, weights, size + 1) - np.bincount(last, weights, size + 1)
-    sums: Floats = np.maximum(np.cumsum(steps[:size], dtype=np.float64), 0)
+    sums: Floats = np.maximum(steps[:size].cumsum(dtype=np.float64), 0)
     return sums
 
 
 def accumulate(amounts: Floats) -> Floats:
-    return np.concatenate([[0.0], np.cumsum(amounts)])
+    totals = np.zeros(len(amounts) + 1)
+    amounts.cumsum(out=totals[1:])
+    return totals
 
 
 def open_at(times: Floats, starts: Floats, ends: Floats) -> Floats:
-    return np.subtract(np.searchsorted(starts, times), np.searchsorted(ends, times), dtype=float)
+    return np.subtract(starts.searchsorted(times), ends.searchsorted(times), dtype=float)
 
 
 def _spacing(device: Device) -> float:

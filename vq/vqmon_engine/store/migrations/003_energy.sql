@@ -126,7 +126,7 @@ CREATE TABLE IF NOT EXISTS grid_basis (
     basis String,
     version UInt64
 )
-ENGINE = ReplacingMergeTree(version) ORDER BY tuple();
+ENGINE = ReplacingMergeTree(version) ORDER BY basis;
 
 -- The series in use, on one basis for each zone: a row holds from `ts` for `duration_s`.
 -- A zone that lacks the chosen kind of average uses the other. Marginal stands in for neither.
