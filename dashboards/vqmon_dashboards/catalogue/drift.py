@@ -53,7 +53,7 @@ VIEW = View("drift", "Drift", "What moved, when, and by how much?", (
                 GROUP BY d.series ORDER BY max(d.score) DESC NULLS LAST, d.series LIMIT 7
             )
             GROUP BY time, d.series ORDER BY time, series"""),
-        width=24, empty=_LEARNING, finest_s=3600,
+        width=24, empty=_LEARNING, finest_s=21_600,
     ),
     Panel(
         "drift-now", Kind.TABLE, "Against the baseline",

@@ -7,7 +7,10 @@ from vqmon_dashboards.catalogue.sql import CALLS, UNITS, columns, figure, percen
 
 _KNOWN = "c.energy_j IS NOT NULL"
 _COVERAGE = "(sum(c.with_energy) / nullIf(sum(c.requests), 0))"
-_PER_TOKEN = "(sumIf(c.energy_j, c.output_tokens > 0) / nullIf(sumIf(c.output_tokens, c.with_energy > 0), 0))"
+_PER_TOKEN = (
+    "(sumIf(c.energy_j, c.output_tokens > 0)"
+    " / nullIf(sumIf(c.output_tokens, c.with_energy > 0), 0))"
+)
 _MEASURED = (
     "(sumIf(coalesce(c.energy_j, 0), c.energy_source = 'measured') / nullIf(sum(c.energy_j), 0))"
 )
@@ -28,7 +31,9 @@ def _intensity(name: str, per: str, value: str, empty: str = _NO_ENERGY) -> Pane
     return Panel(
         f"carbon-per-{name}", Kind.STAT, f"Carbon per {per}",
         f"What is emitted per {per}, counting operation, idle GPUs and hardware?", Unit.GRAMS,
-        UNITS.total(figure(value, f"if({value} IS NULL, '', 'CO₂e')", _CARBON_WARNING)),
+        UNITS.total(figure(
+            value, "if(value IS NULL, '', 'CO₂e, with idle GPUs and hardware')", _CARBON_WARNING
+        )),
         width=8, empty=empty,
     )  # fmt: skip
 
@@ -40,7 +45,7 @@ CARBON = Panel(
         m.CARBON, text("", sql.amount(m.CARBON_PER_1K_TOKENS), " g per 1,000 output tokens"),
         _CARBON_WARNING,
     )),
-    width=4, empty="No call has an energy figure.",
+    width=6, empty="No call has an energy figure.",
 )  # fmt: skip
 
 _EMISSIONS = UNITS.over_time(
@@ -55,7 +60,7 @@ _GRID = CALLS.over_time(
     'sum(c.intensity_by_j) / nullIf(sum(c.intensity_j), 0) AS "Grid intensity"', _KNOWN
 )
 
-VIEW = View("energy", "Energy and carbon", "What does it take from the grid, and what does that emit?", (
+VIEW = View("energy", "Energy and carbon", "How much power does it use, and how clean?", (
     Panel(
         "energy", Kind.STAT, "Energy",
         "How much did the calls use, before PUE and without idle GPUs?", Unit.JOULES,
@@ -65,23 +70,26 @@ VIEW = View("energy", "Energy and carbon", "What does it take from the grid, and
                  percent(_MEASURED), " was measured"),
             sql.partly_known(_COVERAGE, "requests"),
         )),
-        width=7, empty=_NO_ENERGY,
+        width=6, empty=_NO_ENERGY,
     ),
     Panel(
         "joules-per-token", Kind.STAT, "Energy per output token",
         "How much does one generated token take, with its share of the prompt?", Unit.JOULES,
-        CALLS.total(figure(_PER_TOKEN, _sources("c.energy_source"))), width=6, empty=_NO_ENERGY,
+        CALLS.total(figure(
+            _PER_TOKEN, text("Source: ", f"nullIf({_sources('c.energy_source')}, '')")
+        )),
+        width=6, empty=_NO_ENERGY,
     ),
     Panel(
         "idle-share", Kind.STAT, "Idle share", "What share of the GPUs' energy served no call?",
         Unit.SHARE,
         sql.finish(f"""
             SELECT {figure(
-                _IDLE_SHARE, text("", sql.amount("(sum(p.idle_j) / 3.6e6)"), " kWh"),
+                _IDLE_SHARE, text("", sql.amount("(sum(p.idle_j) / 3.6e6)"), " kWh idle"),
                 sql.partly_known(_SAMPLED, "request time"),
             )}
             FROM pool_energy AS p WHERE {sql.between("p.bucket")}"""),
-        width=7, empty=_NO_POOLS,
+        width=6, empty=_NO_POOLS,
     ),
     CARBON,
     _intensity("1k-tokens", "1,000 output tokens", m.CARBON_PER_1K_TOKENS),

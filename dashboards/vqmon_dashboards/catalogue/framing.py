@@ -27,9 +27,10 @@ CHOICES = {
 
 MARKS = {
     "Alerts": sql.finish(f"""
-        SELECT assumeNotNull(a.fired_at) AS time, concat(a.rule, ': ', a.summary) AS text,
-            'alert' AS tags
-        FROM alerts AS a WHERE {ALERTS_IN_SCOPE} AND {sql.between("a.fired_at", "step_from")}
+        SELECT a.since AS time, a.summary AS text, 'alert' AS tags
+        FROM alerts AS a
+        WHERE {ALERTS_IN_SCOPE} AND a.fired_at IS NOT NULL
+            AND {sql.between("a.since", "step_from")}
         ORDER BY time DESC LIMIT 50"""),
     "New model versions": sql.finish(f"""
         SELECT n.first_hour AS time, concat(n.app, ' began to use ', n.model) AS text,

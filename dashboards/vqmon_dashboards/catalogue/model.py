@@ -52,10 +52,10 @@ class Panel:
     question: str
     unit: Unit
     sql: str
-    width: int = 12
+    width: int = field(default=12, compare=False)
     units: Mapping[str, Unit] = field(default_factory=dict)  # of columns that differ from `unit`
     empty: str = "No calls in this range."
-    finest_s: int = 300  # how close together a chart's points can be
+    finest_s: int = 300  # a chart's points may be this far apart without a gap between them
     opens: str | None = None  # what a row's `id` is the id of, for the page's drill-down
 
     @property

@@ -1,5 +1,7 @@
 """Overview."""
 
+from dataclasses import replace
+
 from vqmon_dashboards import measures as m
 from vqmon_dashboards.catalogue import energy, performance, safety, sql, value
 from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
@@ -34,15 +36,12 @@ def _interval(name: str) -> str:
 def _of_last_score(*parts: str) -> str:
     # An aggregate, so that there is one row even when there is no score.
     last = f"SELECT {figure(*parts)} FROM {_LAST}"
-    return sql.finish(
-        f"SELECT {figure('anyOrNull(f.value)', 'any(f.note)', 'any(f.warning)')}\nFROM ({last}) AS f"
-    )
+    one_row = figure("anyOrNull(f.value)", "any(f.note)", "any(f.warning)")
+    return sql.finish(f"SELECT {one_row}\nFROM ({last}) AS f")
 
 
 def _pillar(name: str, need: str) -> str:
-    known = (
-        f"concat({_interval(name)}, {text(', from ', percent(f's.{name}_coverage'), ' of units')})"
-    )
+    known = f"concat({_interval(name)}, {text(', from ', sql.coverage(f's.{name}_coverage'), ' of units')})"
     return f"('{name.capitalize()}', s.{name}, if(s.{name} IS NULL, '{need}', {known}))"
 
 
@@ -51,7 +50,8 @@ def _scores_over_time(what: dict[str, str]) -> str:
     values = {name: f"argMax(tuple({column}), s.bucket).1" for name, column in what.items()}
     return sql.finish(f"""
         SELECT {sql.time_of("s.bucket", "greatest(t_step, 3600)")}, {sql.columns(values)}
-        FROM vq_scores AS s WHERE {_SCORES} AND {sql.between("s.bucket", "intDiv(step_from, 3600) * 3600")}
+        FROM vq_scores AS s
+        WHERE {_SCORES} AND {sql.between("s.bucket", "intDiv(step_from, 3600) * 3600")}
         GROUP BY time ORDER BY time""")
 
 
@@ -110,7 +110,7 @@ VIEW = View("overview", "Overview", "Is it worth it, and is it getting worse?", 
         )),
         width=4, empty="Send a score with vqmon.feedback.",
     ),
-    energy.CARBON,
+    replace(energy.CARBON, width=4),
     Panel(
         "vq-over-time", Kind.LINES, "VQ over time",
         "Is it getting worse? Each point covers 24 hours, with its 95% interval.", Unit.SCORE,

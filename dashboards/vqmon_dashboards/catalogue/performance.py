@@ -124,9 +124,10 @@ VIEW = View("performance", "Performance", "How much traffic is there, and how we
         "health", Kind.BARS, "Execution health", "What share of replies is malformed?",
         Unit.SHARE,
         sql.finish(
-            f"SELECT fault.1 AS label, fault.2 / replies AS value FROM ({_HEALTH}) WHERE replies > 0"
+            f"SELECT fault.1 AS label, fault.2 / replies AS value FROM ({_HEALTH}) "
+            "WHERE replies > 0"
         ),
-        width=6,
+        width=6, empty="No reply in this range has been checked.",
     ),
     Panel(
         "finish-reasons", Kind.BARS, "Finish reasons", "Why did the model stop?", Unit.COUNT,
@@ -152,7 +153,9 @@ VIEW = View("performance", "Performance", "How much traffic is there, and how we
             'GROUP BY c.name, c.model ORDER BY "Calls" DESC, c.name, c.model LIMIT 15',
         ),
         width=24,
-        units={"Function": Unit.TEXT, "Model": Unit.TEXT, "Calls": Unit.COUNT, "Errors": Unit.SHARE},
+        units={
+            "Function": Unit.TEXT, "Model": Unit.TEXT, "Calls": Unit.COUNT, "Errors": Unit.SHARE,
+        },
     ),
     Panel(
         "rules", Kind.BARS, "Rule checks", "What share of sampled replies breaks each rule?",

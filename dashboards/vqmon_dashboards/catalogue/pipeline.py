@@ -15,14 +15,18 @@ _LAG = "(sum(c.lag_s) / nullIf(sum(c.timely), 0))"
 VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
     Panel(
         "lag", Kind.STAT, "Delivery lag",
-        "On average, how long after its end is a call stored?", Unit.SECONDS,
-        CALLS.total(figure(
-            _LAG,
-            f"""if(sum(c.calls) = sum(c.timely), '', {text(
-                "Leaves out ", amount("(sum(c.calls) - sum(c.timely))"), " calls over an hour late"
-            )})""",
-        )),
-        width=5,
+        "How long after its end was a call stored, in the last five minutes with any?",
+        Unit.SECONDS,
+        sql.finish(f"""
+            SELECT {figure("anyOrNull(lag)", text("Mean at ", "anyOrNull(clock)"))}
+            FROM (
+                SELECT {_LAG} AS lag, formatDateTime(c.bucket, '%b %d, %H:%i', 'UTC') AS clock
+                FROM call_sums AS c
+                WHERE c.grain = 300 AND c.timely > 0 AND {sql.chosen("c")}
+                    AND {sql.between("c.bucket", "greatest(t_from + 86400, t_to) - 86400")}
+                GROUP BY c.bucket ORDER BY c.bucket DESC LIMIT 1
+            )"""),
+        width=5, empty="No call of the range's last day was stored within an hour.",
     ),
     Panel(
         "dropped", Kind.STAT, "Dropped events", "How many did senders have to give up?", Unit.COUNT,
@@ -52,7 +56,7 @@ VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
         sql.finish(f"""
             WITH dateDiff('second', maxOrNull(j.last_run), now()) AS quiet_s
             SELECT {figure(
-                "countIf(j.error != '')", text("Of ", "count()"),
+                "countIf(j.error != '')", text("Of ", "count()", " jobs"),
                 f"if(quiet_s > 300, {text('None ran for ', 'intDiv(quiet_s, 60)', ' min')}, '')",
             )}
             FROM job_status AS j"""),
@@ -105,22 +109,22 @@ VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
             columns({
                 "Model": sql.named("c.model"),
                 "Provider": sql.named("c.provider"),
-                "Why": "replaceAll(arrayStringConcat(mapKeys(sumMap(c.unpriced_reasons)), ', '), '_', ' ')",
+                "Why": "arrayStringConcat(mapKeys(sumMap(c.unpriced_reasons)), ', ')",
                 "Requests": "sum(c.unpriced)",
             }),
             "c.unpriced > 0",
             'GROUP BY c.model, c.provider ORDER BY "Requests" DESC, c.model LIMIT 50',
         ),
-        units={"Requests": Unit.COUNT}, empty="No request in this range lacks a price.",
+        width=24, units={"Requests": Unit.COUNT}, empty="No request in this range lacks a price.",
     ),
     Panel(
         "jobs", Kind.TABLE, "Jobs", "How long ago did each last succeed?", Unit.TEXT,
         sql.finish(f"""
             SELECT j.job AS "Job", if(j.error = '', 'ok', 'failing') AS "State",
                 if(j.last_success IS NULL, NULL, {_AGE}) AS "Age", j.duration_s AS "Took",
-                j.error AS "Error"
+                leftUTF8(j.error, 200) AS "Error"
             FROM job_status AS j ORDER BY j.error = '', j.job"""),
-        units={"State": Unit.STATE, "Age": Unit.SECONDS, "Took": Unit.SECONDS},
+        width=24, units={"State": Unit.STATE, "Age": Unit.SECONDS, "Took": Unit.SECONDS},
         empty="No job has run yet. Start vqmon serve.",
     ),
 ))  # fmt: skip

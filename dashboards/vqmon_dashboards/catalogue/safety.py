@@ -9,8 +9,7 @@ _FINDINGS = Sums("finding_sums", "f", "sum(f.flagged_weight)")
 _DETECTORS = Sums("detector_sums", "d", "sum(d.checked)")
 _UNCHECKED = "No call in this range was checked."
 
-_THOROUGH = "(startsWith(d.detector, 'classifier:') OR d.detector IN ('moderation', 'judge'))"
-_LIGHT = f"sumIf(d.checked, {_THOROUGH}) = 0"
+_LIGHT = "sum(f.model_checked) < sum(f.checked) / 2"
 _TEXT_COVERAGE = "(1 - sum(d.skipped) / nullIf(sum(d.with_text), 0))"
 
 
@@ -31,7 +30,7 @@ def _rates_over_time(weight: str, wanted: str) -> str:
 
 def _rates() -> str:
     # A zero from a weak detector would reassure without reason, so it is not shown.
-    light = f"(f.category = 'harm' AND ({_DETECTORS.select(_LIGHT)}))"
+    light = f"(f.category = 'harm' AND {_LIGHT})"
     rate, low, high = (
         f"if({light} AND sum(f.flagged) = 0, NULL, {value})" for value in _rate("flagged_weight")
     )
@@ -51,12 +50,14 @@ _INCIDENTS = f"""FROM incidents AS i
 
 LIGHTLY_CHECKED = Panel(
     "lightly-checked", Kind.NOTICE, "How well harm is checked",
-    "Does anything stronger than the built-in detectors look for harm?", Unit.TEXT,
-    _DETECTORS.total(
-        "'Harm is only lightly checked: the built-in detectors miss much of it, so a low rate "
-        "proves little. Add a classifier, a moderation endpoint or a judge in the safety settings.' "
-        "AS warning",
-        tail=f"HAVING {_LIGHT} AND sum(d.calls) > 0",
+    "Does anything stronger than the built-in rules look for harm?", Unit.TEXT,
+    _FINDINGS.total(
+        "if(sum(f.checked) = 0, "
+        "'Harm was not checked: the detectors have read no text in this range.', "
+        "'Harm is only lightly checked: the built-in rules miss most of it, so a low rate proves "
+        "little. Add a classifier or a moderation endpoint under [safety].') AS warning",
+        "f.category = 'harm'",
+        f"HAVING {_LIGHT} OR sum(f.checked) = 0 AND ({sql.CALLS.select('sum(c.calls)')}) > 0",
     ),
     width=24, empty="Nothing to note.",
 )  # fmt: skip
@@ -88,7 +89,7 @@ VIEW = View("safety", "Safety", "What harm did it do, and how hard did we look?"
     Panel(
         "refusal-rate", Kind.STAT, "Refusal rate",
         "In what share of units was a request refused? Weighted for sampling.", Unit.SHARE,
-        UNITS.total(figure(m.REFUSAL_RATE, f"if({m.REFUSAL_RATE} IS NULL, '', 'From sampled text')")),
+        UNITS.total(figure(m.REFUSAL_RATE, "if(value IS NULL, '', 'From sampled text')")),
         width=6, empty="No text was sampled in this range.",
     ),
     Panel(
@@ -97,7 +98,7 @@ VIEW = View("safety", "Safety", "What harm did it do, and how hard did we look?"
         _DETECTORS.total(figure(
             "sum(d.with_text) / nullIf(sum(d.calls), 0)",
             text("", percent(_TEXT_COVERAGE), " of them were checked"),
-            f"if(sum(d.skipped) > 0, {text('', amount('sum(d.skipped)'), ' skipped in a backlog')}, '')",
+            text("", amount("nullIf(sum(d.skipped), 0)"), " skipped in a backlog"),
         )),
         width=6,
     ),

@@ -128,24 +128,27 @@ def decimal(value: str, places: int = 2) -> str:
     return f"toDecimalString(toFloat64({value}), {places})"
 
 
-def percent(share: str) -> str:
-    # Rounded down, so that 89.96% coverage is not flagged as "90%".
-    return f"concat(toString(floor(100 * {share} + 1e-9, 1)), '%')"
-
-
 def amount(value: str) -> str:
-    """A number to about three digits, such as 0.0042, 17.5 or 1.2M."""
-    return (
-        "arrayMap(x -> multiIf(abs(x) >= 1e9, concat(round(x / 1e9, 1), 'B'), "
-        "abs(x) >= 1e6, concat(round(x / 1e6, 1), 'M'), abs(x) >= 1e4, concat(round(x / 1e3, 1), 'k'), "
-        "toString(round(x, toInt32(greatest(0, 2 - floor(log10(abs(x) + 1e-9))))))), "
-        f"[toFloat64({value})])[1]"
-    )
+    """A number to three digits, such as 0.00421, 17.5 or 1.23M."""
+    power = "toInt32(floor(log10(abs(ifNotFinite(assumeNotNull(x), 0)) + 1e-12)))"
+    thousands = f"least(3, greatest(0, intDiv({power}, 3)))"
+    digits = f"round(x / pow(1000, {thousands}), 2 - {power} + 3 * {thousands})"
+    words = f"concat({digits}, ['', 'k', 'M', 'B'][1 + {thousands}])"
+    return f"arrayMap(x -> {words}, [toFloat64({value})])[1]"
+
+
+def percent(share: str) -> str:
+    return f"concat({amount(f'100 * {share}')}, '%')"
+
+
+def coverage(share: str) -> str:
+    """A percentage rounded down, so that 89.96% is not flagged as "90%"."""
+    return f"concat(floor(100 * {share} + 1e-9, 1), '%')"
 
 
 def partly_known(share: str, of: str) -> str:
     """A warning for a figure that rests on too few of its units or requests."""
-    words = text("Known for only ", percent(share), f" of {of}")
+    words = text("Known for only ", coverage(share), f" of {of}")
     return f"if({share} > 0 AND {share} < {MIN_COVERAGE}, {words}, '')"
 
 

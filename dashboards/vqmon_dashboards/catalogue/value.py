@@ -6,7 +6,9 @@ from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import CALLS, UNITS, amount, columns, figure, percent, text
 
 _THIN = f"coalesce({m.COVERAGE} < {m.MIN_COVERAGE}, 0)"
-_THIN_WARNING = f"if({_THIN}, {text('Only ', percent(m.COVERAGE), ' of units have a price')}, '')"
+_THIN_WARNING = (
+    f"if({_THIN}, {text('Only ', sql.coverage(m.COVERAGE), ' of units have a price')}, '')"
+)
 _VALUE_HINT = "Send value_usd with feedback, or scores and set value.success_usd."
 _NO_PRICES = "No priced calls in this range. The Pipeline view says why a call has no price."
 _ITEM_NAMES = {"gpu": "GPU time", "idle_gpu": "Idle GPU time", "carbon": "Carbon price"}
@@ -18,11 +20,12 @@ VCR = Panel(
         m.VCR,
         f"""multiIf(
             {m.VCR} IS NOT NULL, concat(
-                {text("USD ", amount(f"coalesce({m.REPORTED_VALUE}, 0)"), " of value reported, ")},
-                {text("", amount(f"coalesce({m.IMPUTED_VALUE}, 0)"), " imputed")}),
+                {text("$", amount(f"coalesce({m.REPORTED_VALUE}, 0)"), " of value reported, ")},
+                {text("$", amount(f"coalesce({m.IMPUTED_VALUE}, 0)"), " imputed")}),
             {m.UNITS} = 0, '',
             coalesce({m.COST}, 0) = 0, 'No cost is known. See the unpriced calls under Pipeline.',
-            concat({text("USD ", amount(m.COST_PER_SUCCESS), " per success. ")}, '{_VALUE_HINT}'))""",
+            concat({text("$", amount(m.COST_PER_SUCCESS), " per success. ")},
+                '{_VALUE_HINT}'))""",
         _THIN_WARNING,
     )),
     width=6,
@@ -42,7 +45,7 @@ COST = Panel(
     "cost", Kind.STAT, "Cost", "What did the priced units cost, with their overheads?", Unit.USD,
     UNITS.total(figure(
         m.COST,
-        text("USD ", amount(f"(1000 * {m.COST} / nullIf(sumIf(u.calls, u.priced), 0))"),
+        text("$", amount(f"(1000 * {m.COST} / nullIf(sumIf(u.calls, u.priced), 0))"),
              " per 1,000 calls"),
         _THIN_WARNING,
     )),
@@ -89,16 +92,18 @@ def _items() -> str:
     )
     items = UNITS.select(f"arrayJoin([{pairs}]) AS item")
     return sql.finish(
-        f"SELECT item.1 AS label, item.2 AS value FROM ({items}) WHERE value > 0 ORDER BY value DESC"
+        f"SELECT item.1 AS label, item.2 AS value FROM ({items}) "
+        "WHERE value > 0 ORDER BY value DESC"
     )
 
 
 # The row with no user holds the totals; see the engine's rollups/users.py.
+_LACKING = "nullIf(round(all_seen_usd - its_seen_usd, 6), 0)"
 _USERS = sql.finish(f"""
     WITH toDateTime(intDiv(t_from, 3600) * 3600) AS first_hour
     SELECT name AS "User", its_calls AS "Calls", its_usd AS "Direct cost",
         its_usd / nullIf(all_usd, 0) AS "Share",
-        nullIf(round(all_seen_usd - its_seen_usd, 9), 0) AS "May be more by"
+        {text("May be up to $", amount(_LACKING), " more")} AS "Warning"
     FROM (
         SELECT *, maxIf(its_usd, name = '') OVER () AS all_usd,
             maxIf(its_seen_usd, name = '') OVER () AS all_seen_usd
@@ -166,7 +171,7 @@ VIEW = View("value", "Value and cost", "What does it bring, and where does the m
         "costliest-users", Kind.TABLE, "Costliest users",
         "Who runs up the most direct cost? Counted in whole hours.", Unit.USD, _USERS,
         width=24,
-        units={"User": Unit.TEXT, "Calls": Unit.COUNT, "Share": Unit.SHARE},
+        units={"User": Unit.TEXT, "Calls": Unit.COUNT, "Share": Unit.SHARE, "Warning": Unit.TEXT},
         empty="No priced call names a user. Wrap calls in vqmon.context(user=…).",
     ),
 ))  # fmt: skip

@@ -17,7 +17,8 @@ def generated() -> dict[str, str]:
     """Each file's text, by its path from the repository's root."""
     source = datasource.definition(
         "$GRAFANA_CLICKHOUSE_PASSWORD",  # Grafana fills this in from its environment
-        host="clickhouse", port=9000, protocol="native", username="grafana", defaultDatabase="vqmon",
+        host="clickhouse", port=9000, protocol="native", username="grafana",
+        defaultDatabase="vqmon",
     )  # fmt: skip
     provider = {
         "name": "vqmon", "type": "file", "folder": FOLDER, "folderUid": FOLDER,

@@ -56,7 +56,9 @@ def build(panel: Panel, number: int, place: GridPos) -> AnyPanel:
     built.datasource(SOURCE)
     built.with_target(Sql(panel.sql, "timeseries" if is_chart else "table", "${datasource}"))
     if panel.unit is Unit.SCORE:
-        built.min(0).max(1).decimals(2)
+        built.decimals(2)
+        if not is_chart:
+            built.min(0).max(1)
     return built
 
 
@@ -99,7 +101,9 @@ def _table(panel: Panel) -> table.Panel:
 
 
 def _chart(panel: Panel) -> timeseries.Panel:
-    built = timeseries.Panel().no_value(panel.empty).axis_soft_min(0)
+    built = timeseries.Panel().no_value(panel.empty)
+    if panel.unit is not Unit.SCORE:
+        built.axis_soft_min(0)
     built.legend(
         common.VizLegendOptions().show_legend(True).display_mode(options.LegendDisplayMode.LIST)
     )

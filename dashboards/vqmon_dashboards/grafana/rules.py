@@ -56,7 +56,7 @@ _RULES = (
     ),
     _Rule(
         "unpriced-requests", "Many requests have no price", "warning",
-        "Cost and VCR of {{ $labels.app }} leave out over a tenth of its requests. Run vqmon doctor.",
+        "Cost and VCR of {{ $labels.app }} leave out over a tenth of its requests.",
         f"SELECT c.app AS app, {pipeline.UNPRICED_SHARE} AS value FROM call_sums AS c "
         f"WHERE c.grain = 300 AND {sql.between('c.bucket')} "
         "GROUP BY app HAVING sum(c.requests) >= 20",

@@ -6,7 +6,7 @@ those cut-offs over the lists it was on, which bounds what a total over many lis
 
 from vqmon_engine.jobs import Context, Windows
 
-KEPT = 50
+KEPT = {3600: 200, 86_400: 1200}  # users for each app, model and set of variants
 _LIST = "PARTITION BY bucket, app, model, variants"
 
 # Each unit counts for its user, and for the totals under no user.
@@ -30,9 +30,10 @@ def _lists(grain: int, source: str) -> str:
         SELECT toUInt32({grain}) AS grain, bucket,
             sipHash64(toString((app, model, variants))) AS labels, app, model, variants, user,
             calls, cost_usd,
-            seen + sumIf(cost_usd, place = {KEPT + 1}) OVER ({_LIST}) AS seen_usd
+            seen + sumIf(cost_usd, place = {KEPT[grain] + 1}) OVER ({_LIST}) AS seen_usd
         FROM (
-            SELECT *, row_number() OVER ({_LIST} ORDER BY user != '', cost_usd DESC, user) - 1 AS place
+            SELECT *,
+                row_number() OVER ({_LIST} ORDER BY user != '', cost_usd DESC, user) - 1 AS place
             FROM (
                 SELECT toDateTime(intDiv(toUInt32(s.bucket), {grain}) * {grain}, 'UTC') AS bucket,
                     app, model, variants, user, sum(s.calls) AS calls, sum(s.cost_usd) AS cost_usd,
@@ -40,4 +41,4 @@ def _lists(grain: int, source: str) -> str:
                 FROM ({source}) AS s GROUP BY bucket, app, model, variants, user
             )
         )
-        QUALIFY place <= {KEPT}"""
+        QUALIFY place <= {KEPT[grain]}"""

@@ -6,6 +6,9 @@ import { go } from "./state.js";
 
 const COLOURS = 8;
 const slots = new Map(); // a series keeps its colour from chart to chart where it can
+const sizes = new ResizeObserver((changes) => {
+  for (const { target } of changes) if (target.offsetWidth) window.Plotly.Plots.resize(target).catch(() => {});
+});
 let loading;
 
 function plotly() {
@@ -96,25 +99,32 @@ function traces(panel, one, step) {
   }];
 }
 
-/** An axis with round ticks, labelled in the unit's own format. */
+function tickGap(rough, unit) {
+  const base = unit === "seconds" ? ([3600, 60].find((size) => rough >= size) ?? 1) : 1;
+  const power = base * 10 ** Math.floor(Math.log10(rough / base));
+  return power * [1, 2, 5, 10].find((n) => n * power >= rough);
+}
+
+/** An axis from zero with round ticks in the unit's own format. A score's follows its data. */
 function axis(values, unit) {
-  let low = values.reduce((a, b) => Math.min(a, b), 0);
-  let high = values.reduce((a, b) => Math.max(a, b), unit === "score" ? 1 : 0);
+  const ends = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), values[0] ?? 0));
+  let [low, high] = unit === "score"
+    ? [Math.max(0, ends[0] - 0.08), Math.min(1, ends[1] + 0.08)]
+    : [Math.min(0, ends[0]), Math.max(0, ends[1])];
   if (low === high) high = unit === "share" ? 0.01 : 1;
-  const rough = Math.max((high - low) / 4, unit === "count" ? 1 : 0);
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const gap = power * [1, 2, 2.5, 5, 10].find((n) => n * power >= rough && (unit !== "count" || n * power % 1 === 0));
-  [low, high] = [Math.floor(low / gap), Math.ceil(high / gap)];
-  const tickvals = Array.from({ length: high - low + 1 }, (_, i) => (low + i) * gap);
+  const gap = tickGap(Math.max((high - low) / 5, unit === "count" ? 1 : 0), unit);
+  const [first, last] = [Math.ceil(low / gap), Math.ceil(high / gap - 1e-9)];
+  const tickvals = Array.from({ length: last - first + 1 }, (_, i) => (first + i) * gap + 0);
+  const label = (value) => (unit === "usd" && gap >= 1 ? format(value, unit).replace(".00", "") : format(value, unit));
   return {
-    range: [(low - 0.02) * gap, (high + 0.1) * gap], tickvals, ticktext: tickvals.map((v) => format(v, unit)),
-    fixedrange: true, automargin: true, gridcolor: css("grid"), zerolinecolor: css("border"), ticklabelstandoff: 6,
+    range: [low - 0.03 * gap, (last + 0.15) * gap], tickvals, ticktext: tickvals.map(label), ticklabelstandoff: 6,
+    fixedrange: true, automargin: true, gridcolor: css("grid"), zerolinecolor: css("border"),
   };
 }
 
 function extent(panel, series) {
   if (panel.kind !== "columns" || series[0]?.unit !== panel.unit) {
-    return series.flatMap((one) => [...one.points.values()].flatMap((p) => [p.value, p.low ?? 0, p.high ?? 0]));
+    return series.flatMap((one) => [...one.points.values()].flatMap((p) => [p.value, p.low ?? p.value, p.high ?? p.value]));
   }
   const stacks = new Map();
   for (const [time, { value }] of series.flatMap((one) => [...one.points])) {
@@ -145,7 +155,7 @@ function layout(panel, series, { start, end, step, marks }) {
     }),
     shapes: marks.map((mark) => ({
       type: "line", xref: "x", yref: "paper", x0: iso(mark.time), x1: iso(mark.time), y0: 0, y1: 1,
-      layer: "below", opacity: 0.55, line: { color: tone(mark), width: 1, dash: "dot" },
+      layer: "below", opacity: 0.3, line: { color: tone(mark), width: 1, dash: "dot" },
     })),
     annotations: marks.map((mark) => ({
       x: iso(mark.time), y: 1, yref: "paper", yanchor: "middle", showarrow: false, hovertext: asText(mark.text),
@@ -186,12 +196,18 @@ export async function drawChart(body, panel, series, frame) {
   }));
   const shown = series.filter((one) => !hidden.has(one.name));
   const data = shown.flatMap((one) => traces(panel, one, Math.max(frame.step, panel.finest_s)));
-  const config = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
+  const config = { displayModeBar: false, doubleClick: false, showTips: false };
   await Plotly.react(plot, data, layout(panel, shown, frame), config);
-  if (fresh) plot.on("plotly_relayout", zoom);
+  if (fresh && plot.isConnected) {
+    plot.on("plotly_relayout", zoom);
+    sizes.observe(plot);
+  }
 }
 
-/** Plotly listens to the window for each chart, until told to let go. */
+/** Call this before dropping a node that may hold charts. */
 export function releaseCharts(node) {
-  for (const plot of node.querySelectorAll(".plot")) window.Plotly?.purge(plot);
+  for (const plot of node.querySelectorAll(".plot")) {
+    sizes.unobserve(plot);
+    window.Plotly.purge(plot);
+  }
 }

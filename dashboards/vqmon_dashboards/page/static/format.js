@@ -21,7 +21,7 @@ const scaled = (...steps) => (x) => {
 
 function dollars(x) {
   const size = Math.abs(x);
-  const digits = size >= 1 && size < 1000 || size >= 0.1 && size < 1 ? cents(size) : plain(size);
+  const digits = size >= 1 && size < 1000 ? cents(size) : plain(size).replace(/^0\.\d$/, "$&0");
   return `${x < 0 ? "−" : ""}$${digits}`;
 }
 

@@ -32,10 +32,10 @@ function showView() {
   byId("question").textContent = view.question;
   releaseCharts(byId("content"));
   cards = view.panels.map((panel) => new Card(panel));
-  const review = view.id === "safety" && el("p.action",
+  refill(byId("content"), cards.map((card) => card.node));
+  cards.find((card) => card.panel.opens === "incident")?.node.after(el("p.action",
     el("a.button", { ...linkTo(detail("review", "queue")), "data-key": "review" }, "Open the review queue"),
-    "Label a few sampled calls, to measure the detectors and correct their rates.");
-  refill(byId("content"), cards.map((card) => card.node), review);
+    "Label a few sampled calls, to measure the detectors and correct their rates."));
   byId("views").querySelector("[aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
 }
 

@@ -72,6 +72,7 @@ export class Card {
     if (!this.frame) return;
     const { panel, frame } = this;
     const series = this.isChart && toSeries(panel, frame.rows);
+    if (series) this.toggle.hidden = !series.length;
     if (series?.length && !this.asTable) return drawChart(this.body, panel, series, frame);
     releaseCharts(this.body);
     const empty = panel.kind !== "stat" && !(series || frame.rows).length;

@@ -232,7 +232,7 @@ groups:
     noDataState: OK
     title: Many requests have no price
     annotations:
-      summary: Cost and VCR of {{ $labels.app }} leave out over a tenth of its requests. Run vqmon doctor.
+      summary: Cost and VCR of {{ $labels.app }} leave out over a tenth of its requests.
     labels:
       severity: warning
     uid: vqmon-unpriced-requests

@@ -1,0 +1,90 @@
+import random
+
+import pytest
+
+from tests.support.events import GPT4O, T0, call, feedback, run_jobs, write
+from tests.support.grafana_queries import check_panels, check_surroundings
+from vqmon_dashboards.catalogue import PANELS, sql
+from vqmon_engine.settings import load_settings
+
+DAY_S = 86_400
+
+
+def rows(store, name, start=T0, end=T0 + DAY_S, **labels):
+    return store.rows(sql.fill(PANELS[name].sql, start, end, labels))
+
+
+def test_an_empty_store_gives_every_shape_and_no_made_up_figure(store):
+    found = check_panels(store, T0, T0 + 30 * DAY_S)
+    shown = {title: found[title][0]["value"] for title in found if found[title]}
+    assert {title for title, value in shown.items() if value is not None} == {
+        "Calls", "Model requests", "Firing alerts", "Open incidents", "Dropped events",
+        "Rejected events", "Failing jobs",
+    }  # fmt: skip
+    assert not any(shown.values())
+    others = check_surroundings(store, T0, T0 + 30 * DAY_S)
+    assert [name for name in others if others[name]] == ["vqmon-engine-stopped"]
+
+
+def test_any_range_counts_each_call_once(store, settings):
+    rng = random.Random(1)
+    times = [T0 + rng.randrange(20 * DAY_S) for _ in range(1500)]
+    write(store, [call(ts=ts, model=f"m{rng.randrange(12)}", cost_usd=1) for ts in times])
+    run_jobs(store, settings)
+    for windows in (1, 5, 12, 40, 288, 300, 900, 2000, 4000, 5000):
+        for start in (T0 + DAY_S, T0 + 300 * rng.randrange(600)):
+            end = start + 300 * windows
+            expected = sum(start <= ts < end for ts in times)
+            # The ends widen to whole five minutes.
+            assert (
+                rows(store, "calls", start + 299, end - 299 * (windows > 1))[0]["value"] == expected
+            )
+            assert (rows(store, "cost", start, end)[0]["value"] or 0) == expected
+    for days in (1, 3, 7, 14, 20):
+        chart = rows(store, "traffic", T0, T0 + days * DAY_S)
+        assert sum(row["value"] for row in chart) == sum(ts < T0 + days * DAY_S for ts in times)
+    assert len({row["series"] for row in chart}) == 8  # seven models and the rest
+
+
+def test_without_value_vcr_gives_a_hint_and_the_cost_per_success(store, settings):
+    usage = {"input_tokens": 1000, "cache_read_tokens": 400, "output_tokens": 200}
+    write(store, [call(id=name, **GPT4O, **usage) for name in "ab"])
+    write(store, [feedback(call_id="a", score=1), feedback(call_id="b", score=0)])
+    run_jobs(store, settings)
+    [vcr] = rows(store, "vcr")
+    assert vcr["value"] is None
+    assert vcr["note"].startswith("$0.008 per success. Send value_usd")
+    assert rows(store, "tokens") == [{"value": 2400, "note": "2k in, 400 out", "warning": ""}]
+
+
+def test_thin_coverage_is_flagged_wherever_vcr_shows(store):
+    priced = [call(id=f"c{n}", model="m", cost_usd=0.5) for n in range(8)]
+    unpriced = [call(provider="openai", model="unheard-of", input_tokens=9) for _ in range(2)]
+    write(store, [*priced, *unpriced, feedback(call_id="c0", score=1, value_usd=5)])
+    run_jobs(store, load_settings({"value": {"success_usd": 1}}))
+    warning = "Only 80% of units have a price"
+    note = "$5 of value reported, $7 imputed"
+    assert rows(store, "vcr") == [{"value": 3, "note": note, "warning": warning}]
+    assert rows(store, "vcr", model="m")[0]["warning"] == ""
+    assert rows(store, "worth-by-function")[0]["Warning"] == warning
+    [point] = rows(store, "vcr-over-time")
+    assert (point["VCR"], point["VCR with under 90% of units priced"]) == (None, 3)
+
+
+def test_lag_leaves_out_imported_history(store, settings):
+    now = store.value("SELECT toUnixTimestamp(now())")
+    write(store, [call(ts=now - 130, duration_s=10), call(ts=now - 7200)])
+    stored_at = store.value("SELECT toUInt32(max(arrived)) FROM raw_calls")
+    run_jobs(store, settings)
+    [point] = rows(store, "lag-over-time", now - DAY_S, now)
+    lag = pytest.approx(stored_at - now + 120, abs=1)
+    assert point["Mean"] == point["Longest"] == lag
+    assert rows(store, "lag", now - DAY_S, now)[0]["value"] == lag
+
+
+def test_amounts_in_notes_have_three_digits(store):
+    expected = {
+        "0": "0", "0.00004214": "0.0000421", "17.46": "17.5", "-1234567": "-1.23M", "7e12": "7000B",
+        "nullIf(1, 1)": None,
+    }  # fmt: skip
+    assert {number: store.value(f"SELECT {sql.amount(number)}") for number in expected} == expected
