@@ -1,0 +1,86 @@
+"""`vqmon ab`."""
+
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli.compute import catch_up
+from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
+from vqmon_engine.experiments.analysis import Analysis, analyse, settings_of
+from vqmon_engine.experiments.metrics import metric
+from vqmon_engine.experiments.settings import AbMetric
+from vqmon_engine.settings import load_settings
+from vqmon_engine.store import open_store
+from vqmon_engine.times import iso, parse_time
+
+
+def command(
+    name: Annotated[str, typer.Argument(help="The experiment.")],
+    control: Annotated[
+        str | None, typer.Option(metavar="ARM", help="The arm to compare the others with.")
+    ] = None,
+    primary: Annotated[AbMetric | None, typer.Option(help="The metric that decides.")] = None,
+    start: From = None,
+    end: To = None,
+    app: App = None,
+    as_json: Json = False,
+) -> None:
+    """Compare an experiment's arms, and say whether to ship. Look as often as you like."""
+    period = parse_time(start) if start else 0, parse_time(end) if end else None
+    settings = load_settings()
+    flags = {"control": control, "primary": primary}
+    chosen = settings_of(settings, name).model_copy(update={k: v for k, v in flags.items() if v})
+    with open_store(settings) as store:
+        catch_up(store, settings)
+        analysis = analyse(store, settings, name, *period, app=app, chosen=chosen)
+    if as_json:
+        print_json(analysis.plain())
+    else:
+        _show(analysis)
+
+
+def _show(analysis: Analysis) -> None:
+    data, plan = analysis.data, analysis.plan
+    users = ", ".join(f"{arm} {count:,}" for arm, count in analysis.users().items())
+    out.print(printable(f"{analysis.name}: {iso(data.started)} to {iso(data.ended)}"))
+    out.print(printable(f"Users: {users}"))
+    for arm in analysis.arms:
+        out.print()
+        out.print(_table(analysis, arm))
+    level = 1 - plan.alpha * max(len(analysis.arms), 1)
+    out.print(f"\nThe {level * 100:.6g}% intervals hold over all arms, however often you look.")
+    removed = max(
+        (found[plan.primary].variance_removed for found in analysis.arms.values()), default=0
+    )
+    if removed >= 0.005:
+        out.print(f"Users' earlier data (CUPED) removed {removed:.0%} of the variance.")
+    for warning in analysis.warnings:
+        out.print(printable(f"Warning: {warning}"), style="yellow")
+    out.print()
+    out.print(printable(analysis.verdict.summary), style="bold")
+
+
+def _table(analysis: Analysis, arm: str) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for heading in ("", analysis.plan.control, arm, "difference", "interval", ""):
+        table.add_column(printable(heading), overflow="fold")
+    for name, found in analysis.arms[arm].items():
+        of, figures = metric(name), analysis.figures(name, found)
+        values = [
+            "-" if figures[k] is None else of.show(figures[k]) for k in ("control_value", "value")
+        ]
+        change, low, high = (
+            "-" if figures[key] is None else of.show_change(figures[key])
+            for key in ("difference", "low", "high")
+        )
+        notes = ["primary"] if name == analysis.plan.primary else []
+        if found.significant:
+            notes.append("better" if of.better * found.difference > 0 else "worse")
+        if figures["guardrail"]:
+            margin = "" if figures["margin"] is None else f" (margin {of.show(figures['margin'])})"
+            notes.append(f"guardrail {figures['guardrail']}{margin}")
+        interval = "-" if low == "-" else f"{low} to {high}"
+        table.add_row(of.label, *values, change, interval, ", ".join(notes))
+    return table
