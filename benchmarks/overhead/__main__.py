@@ -34,7 +34,7 @@ RUNS = {
 TITLES = {
     "reply": "A function that returns the provider's reply, with 1 kB of text",
     "client": "A function that calls the openai client and returns the text",
-    "stream": "A chunk of the openai client's stream",
+    "stream": "All that a stream of 50 chunks adds, by the chunk; and each chunk beyond those",
     "start": "Import, set-up and a first call, after openai is imported",
 }
 # The scenario, the figure, whose it is, the peer, and the largest share of the peer's figure.

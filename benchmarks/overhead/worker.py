@@ -11,7 +11,7 @@ from benchmarks.overhead.tools import Function, set_up
 WARM_UP = 200
 BURST = 100  # calls between two pauses, which stand for the time that a real app waits
 PAUSE_S = 0.005
-SHORT, LONG = 20, 420  # the cost of a chunk is the slope between two lengths of stream
+SHORT, LONG = 50, 450
 
 
 def _timed(function: Function, calls: int) -> list[float]:
@@ -54,21 +54,27 @@ def measure_calls(name: str, sink: str, scenario: str, calls: int) -> dict[str, 
 def measure_chunks(name: str, sink: str, calls: int) -> dict[str, Any]:
     from benchmarks.overhead.workload import App, chunks_of
 
-    app, streams = App(), max(calls // 50, 20)
+    app, streams = App(), max(calls // 20, 50)
     lengths = [chunks_of(SHORT), chunks_of(LONG)]
 
-    def slope(function: Function) -> float:
-        medians = []
-        for app.chunks in lengths:
-            medians.append(statistics.median(_timed(function, streams)))
-        return (medians[1] - medians[0]) / (LONG - SHORT)
+    def medians(function: Function) -> list[float]:
+        found = []
+        for chunks in lengths:
+            app.chunks = chunks
+            found.append(statistics.median(_timed(function, streams)))
+        return found
 
     function = app.functions()["stream"]
-    bare = slope(function)
+    bare = medians(function)
     tool = set_up(name, sink)
-    watched = slope(tool.wrap(function))
+    short, long = (a - b for a, b in zip(medians(tool.wrap(function)), bare, strict=True))
     tool.flush()
-    return {"chunk_us": watched - bare, "made": 2 * streams, "stored": tool.stored()}
+    return {
+        "chunk_us": short / SHORT,
+        "further_chunk_us": (long - short) / (LONG - SHORT),
+        "made": 2 * streams,
+        "stored": tool.stored(),
+    }
 
 
 def measure_start(name: str, sink: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ The client's own work takes hundreds of microseconds and would drown the differe
 methods that tools patch, `create` and `request`, are emptied before any tool is loaded.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import httpx2
@@ -74,10 +74,13 @@ class App:
         def request(client: Any, cast_to: Any, options: Any, *, stream: bool) -> Any:
             if not stream:
                 return REPLY
-            opened: Any = openai.Stream(cast_to=cast_to, response=response, client=client)
-            opened._iterator = (chunk for chunk in self.chunks)
-            return opened
+            return openai.Stream(cast_to=cast_to, response=response, client=client)
 
+        def events(stream: Any) -> Iterator[ChatCompletionChunk]:
+            yield from self.chunks
+            response.close()
+
+        openai.Stream.__stream__ = events  # type: ignore[method-assign, assignment]
         Completions.create = create  # type: ignore[method-assign, assignment]
         SyncAPIClient.request = request  # type: ignore[method-assign, assignment]
 

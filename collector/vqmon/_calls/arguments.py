@@ -45,7 +45,7 @@ def argument_reader(function: Callable[..., Any]) -> ArgumentReader:
     def read(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         value = args[position] if position < len(args) else kwargs.get(name)
         if type(value) is str:
-            call.prompt = Prompt(value[:MAX_HELD_CHARS])
+            call.prompt = Prompt(value if len(value) <= MAX_HELD_CHARS else value[:MAX_HELD_CHARS])
         elif type(value) is list or type(value) is tuple:
             try:
                 call.prompt = read_turns(value)

@@ -11,10 +11,12 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any
 
+import msgspec
+
 from vqmon import _runtime
 from vqmon._calls import taps
 from vqmon._calls.frames import Frame, here
-from vqmon._calls.tree import otel_context, outcome
+from vqmon._calls.tree import Request, otel_context, outcome
 from vqmon._calls.watching import RequestWatch
 from vqmon._readers import anthropic, gemini, openai
 from vqmon._readers.prompts import read_request
@@ -31,28 +33,13 @@ _READERS: dict[str, Reader] = {
 }
 
 
-class _Capture:
+class _Capture(msgspec.Struct, gc=False):
     """One request, from before it is sent until its reply or its stream is handed to the app."""
 
-    __slots__ = ("hides_usage", "is_read", "reader", "request")
-
-    def __init__(self, frame: Frame, address: str, body: Fields, reader: Reader) -> None:
-        call = frame.call
-        assert call is not None
-        if call.config.endpoints.has_pools:
-            place = call.config.endpoints.locate(address)
-            if place.pool and place.is_local:  # this machine's GPUs say nothing of another's
-                call.config.sample_pool(place.pool)
-        reading = Reading(request_model=body.get("model"), endpoint=address)
-        try:
-            prompt = read_request(body)
-        except Exception:  # values that the client is about to refuse, in its own words
-            prompt = None
-        self.reader = reader
-        self.hides_usage = self.is_read = False
-        self.request = call.add_request(frame.scope, reading, prompt, perf_counter(), True)
-        if "opentelemetry.trace" in sys.modules:
-            self.request.otel = otel_context()
+    request: Request
+    reader: Reader
+    hides_usage: bool = False
+    is_read: bool = False
 
     def read_before(self, parser: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """`.parse()` raises on a reply that does not fit its schema, which is billed even so."""
@@ -97,6 +84,27 @@ class _Capture:
         except Exception:
             _runtime.internal_error("ending a request")
         return result
+
+
+def _capture(frame: Frame, address: str, body: Fields, reader: Reader, streamed: bool) -> _Capture:
+    call = frame.call
+    assert call is not None
+    if call.config.endpoints.has_pools:
+        place = call.config.endpoints.locate(address)
+        if place.pool and place.is_local:  # this machine's GPUs say nothing of another's
+            call.config.sample_pool(place.pool)
+    reading = Reading()
+    reading.request_model, reading.endpoint = body.get("model"), address
+    try:
+        prompt = read_request(body)
+    except Exception:  # values that the client is about to refuse, in its own words
+        prompt = None
+    request = call.add_request(frame.scope, reading, prompt, perf_counter(), True)
+    if streamed:
+        request.streamed = True
+    if "opentelemetry.trace" in sys.modules:
+        request.otel = otel_context()
+    return _Capture(request, reader)
 
 
 _Begin = Callable[[Frame, Any, tuple[Any, ...], dict[str, Any]], _Capture | None]
@@ -172,8 +180,8 @@ def _begin_generated(
     if reader is None or type(body) is not dict or given["method"] != "post":
         return None
     whole = {**body, **extra} if type(extra) is dict else body
-    capture = _Capture(frame, _address_of(client), whole, reader)
-    capture.request.streamed = streamed = kwargs.get("stream") is True
+    streamed = kwargs.get("stream") is True
+    capture = _capture(frame, _address_of(client), whole, reader, streamed)
     if not streamed:
         if callable(parser := given.get("post_parser")):
             options.post_parser = capture.read_before(parser)
@@ -188,13 +196,14 @@ def _begin_generated(
     return capture
 
 
+_PLAIN_CLIENTS = frozenset(("OpenAI", "AsyncOpenAI"))
 _addresses: dict[int, tuple[object, str]] = {}
 
 
 def _address_of(client: Any) -> str:
     """Asking for the URL, and turning it into text, take longer than all the rest of a capture."""
-    is_plain = type(client).__name__ in ("OpenAI", "AsyncOpenAI")
-    url = (is_plain and client.__dict__.get("_configured_base_url")) or client.base_url
+    is_plain = type(client).__name__ in _PLAIN_CLIENTS
+    url = (is_plain and getattr(client, "_configured_base_url", None)) or client.base_url
     known = _addresses.get(id(url))
     if known is None:
         if len(_addresses) > 100:
@@ -210,8 +219,6 @@ def _gemini_begin(reader: Reader, streamed: bool) -> _Begin:
         address = address or models._api_client._http_options.base_url or ""
         body = {name: value for name, value in settings.items() if value is not None}
         body |= {"model": kwargs.get("model"), "contents": kwargs.get("contents")}
-        capture = _Capture(frame, address, body, reader)
-        capture.request.streamed = streamed
-        return capture
+        return _capture(frame, address, body, reader, streamed)
 
     return begin

@@ -20,6 +20,8 @@ class ContextBlock:
         self._frames: list[Frame] = []
 
     def __enter__(self) -> None:
+        if config.current is None:
+            _load_config()  # now, since the block may hand its first calls to a thread pool
         outer = here.get()
         scope = self._scope.over(outer.scope)
         frame = Frame(scope, outer.call, self._exchange or outer.exchange, outer)
@@ -39,6 +41,13 @@ class ContextBlock:
 
     async def __aexit__(self, *exception: object) -> None:
         self.__exit__()
+
+
+def _load_config() -> None:
+    try:
+        config.load()
+    except Exception:
+        _runtime.internal_error("context")
 
 
 def take_own(frames: list[Frame]) -> Frame:

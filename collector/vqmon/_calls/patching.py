@@ -7,12 +7,13 @@ from types import ModuleType
 from typing import Any
 
 from vqmon import _runtime
-from vqmon._calls import clients
+from vqmon._calls import clients, threads
 
 _PATCHES = {
     "openai._base_client": clients.patch_base_client,
     "anthropic._base_client": clients.patch_base_client,
     "google.genai.models": clients.patch_gemini,
+    "concurrent.futures.thread": threads.patch_thread_pool,
 }
 
 

@@ -106,6 +106,9 @@ class _Proxy:
     def __repr__(self) -> str:
         return repr(self._vqmon.target)
 
+    def __str__(self) -> str:
+        return str(self._vqmon.target)
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._vqmon.target.__reduce_ex__(protocol)
 
@@ -230,7 +233,7 @@ async def _close_later(self: _Proxy) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _proxy_class(kind: type) -> type[_Proxy]:
-    methods = {
+    methods: dict[str, Callable[..., Any]] = {
         name: method
         for name, method in vars(_Methods).items()
         if inspect.isfunction(method) and callable(getattr(kind, name, None))
@@ -243,7 +246,8 @@ def _proxy_class(kind: type) -> type[_Proxy]:
 def proxy(target: Any, frame: Frame) -> Any:
     """`target`'s stand-in, which ends the frame's call when it ends itself."""
     assert frame.call is not None
-    stand_in = object.__new__(_proxy_class(type(target)))
+    kind: type = type(target)
+    stand_in = object.__new__(_proxy_class(kind))
     object.__setattr__(stand_in, "_vqmon", _State(target, frame, CallWatch(frame.call)))
     frame.call.streamed = True
     return stand_in

@@ -7,11 +7,13 @@ from typing import Any
 from vqmon import _runtime
 from vqmon._calls import config
 from vqmon._calls.frames import here
+from vqmon._calls.rows import STEPS
 from vqmon._calls.tree import MAX_REMEMBERED, Call
 from vqmon._calls.values import as_text, count, number
 from vqmon._readers import detection
 from vqmon._readers.prompts import MAX_HELD_CHARS
 from vqmon._readers.reading import AMOUNTS, COUNTS, Reading
+from vqmon._readers.views import total
 
 _USAGE = frozenset((*COUNTS, *AMOUNTS))
 
@@ -101,13 +103,28 @@ def _was_counted(call: Call, reading: Reading) -> bool:
     others = [seen for seen in call.seen or () if seen.reader != reading.reader]
     if not others:
         return False
-    has_usage = reading.total_input() is not None or reading.output_tokens is not None
     if len(others) >= MAX_REMEMBERED or any(reading.is_same_as(seen) for seen in others):
         return True
-    return not has_usage and not reading.given and any(seen.reader != "fields" for seen in others)
+    if all(seen.reader == "fields" for seen in others):
+        return False
+    # The function may have made it up from the requests that it made, adding up their usage.
+    totals = reading.totals()
+    if totals == (None, None):
+        return not reading.given
+    is_a_reply = reading.finish_reason or reading.response_id or reading.parts or reading.textless
+    inputs, outputs = zip(*(seen.totals() for seen in dict.fromkeys(others)), strict=True)
+    return not is_a_reply or totals == (total(*inputs), total(*outputs))
 
 
 def _add_fields(call: Call, given: dict[str, Any], is_addition: bool) -> None:
+    is_of_request = is_addition or "model" in given or not given.keys().isdisjoint(COUNTS)
+    if call.spec.kind in STEPS and not is_of_request and call.is_running():
+        earlier = call.given or {}
+        sums = {
+            name: earlier[name] + given[name] for name in AMOUNTS if name in earlier.keys() & given
+        }
+        call.given = {**earlier, **given, **sums}
+        return
     latest = call.latest_request()
     if latest is not None and (is_addition or call.given is None):
         earlier = latest.reading.given or {}

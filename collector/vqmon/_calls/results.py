@@ -20,7 +20,8 @@ from vqmon._readers.views import fields
 
 REQUEST_ATTRIBUTE = "_vqmon_request"  # on a client's stream that was captured
 
-_NOT_STREAMS = ("read", "fetchone", "__len__", "__getitem__")  # files, cursors and collections
+# Files, cursors, collections and the like may be iterators, but are more than a stand-in can be.
+_NOT_STREAMS = ("read", "fetchone", "__len__", "__getitem__", "__await__", "__call__")
 _MANAGERS = ("StreamManager", "ResponseContextManager")
 
 
@@ -31,7 +32,8 @@ def settle(frame: Frame, result: Any) -> Any:
     try:
         kind = type(result)
         if kind is str:
-            call.output, call.output_chars = result[:MAX_HELD_CHARS], len(result)
+            call.output_chars = size = len(result)
+            call.output = result if size <= MAX_HELD_CHARS else result[:MAX_HELD_CHARS]
         elif result is not None and result is not call.response:
             shape = "dict" if kind is dict else _shape_of(kind)
             if shape and (replacement := _follow(frame, call, result, shape)) is not None:

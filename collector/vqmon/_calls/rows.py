@@ -29,7 +29,7 @@ _GIVEN_LABELS = (
     "finish_reason",
 )
 _GIVEN_NUMBERS = (*COUNTS, *AMOUNTS, "ttft_s", "logprob_mean")
-_STEPS = ("tool", "retrieval")
+STEPS = ("tool", "retrieval")
 _NO_PROMPT = Prompt()
 
 
@@ -151,7 +151,7 @@ def _describe_parent(row: Row, call: "Call") -> Reading:
         row["kind"] = "llm"
         _add_reading(row, call, reading)
         return reading
-    row["kind"] = spec.kind if spec.kind in _STEPS else "function"
+    row["kind"] = spec.kind if spec.kind in STEPS else "function"
     if call.seen:
         main: Row = {}
         _add_reading(main, call, max(reversed(call.seen), key=_weight))
@@ -217,7 +217,7 @@ def _add_reading(row: Row, call: "Call", reading: Reading) -> None:
         row |= {name: given[name] for name in _GIVEN_NUMBERS if name in given}
         tools = given.get("tool_calls", tools)
     if tools:
-        row["tool_calls"] = [name for tool in tools[:_MAX_TOOL_CALLS] if (name := _name(tool))]
+        row["tool_calls"] = list(filter(None, map(_name, tools[:_MAX_TOOL_CALLS])))
 
 
 def _name(value: Any) -> str | None:
@@ -261,7 +261,7 @@ def _add_text(
     if given is not None:
         output, asked = given.get("output_text", output), given.get("input_text", asked)
         system, context = given.get("system_text", system), given.get("context_text", context)
-    is_step = row["kind"] in _STEPS
+    is_step = row["kind"] in STEPS
     if output is not None or not reading.textless:
         row["output_chars"] = (
             min(call.output_chars, 2**32 - 1)

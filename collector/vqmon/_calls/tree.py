@@ -127,10 +127,13 @@ class Call(msgspec.Struct, eq=False):
         self, scope: Scope, reading: Reading, prompt: Prompt | None, start: float, is_timed: bool
     ) -> Request:
         request = Request(self, scope, reading, prompt, start, is_timed, [True, False])
-        if self.given is not None:
+        if self.given is not None and (self.spec.kind not in rows.STEPS or "model" in self.given):
             reading.given, self.given = {**(reading.given or {}), **self.given}, None
         self.children += 1
-        self.remember(reading)
+        if self.parent is None and self.children == 1 and self.seen is not None:
+            self.seen.append(reading)  # the usual case, spelt out for speed
+        else:
+            self.remember(reading)
         held = self.held
         if held is None or self.process is not identity.process:
             request.let_go()
@@ -175,7 +178,7 @@ class Call(msgspec.Struct, eq=False):
             if request is not None and request.status is not None:
                 self.only_request = request
                 self.seen = None
-                request.call = None  # type: ignore[assignment]  # or the two would form a cycle
+                request.call = None  # or the two would form a cycle
             elif request is not None:
                 request.let_go()
         if held:

@@ -48,7 +48,7 @@ def count(value: Any) -> int | None:
             value = -1 if type(value) is bool else int(value) if is_whole else operator.index(value)
         except Exception:
             return None
-    return value if 0 <= value < 2**32 else None  # type: ignore[no-any-return]
+    return value if 0 <= value < 2**32 else None
 
 
 def number(value: Any, low: float = 0, high: float = 1e15) -> float | None:

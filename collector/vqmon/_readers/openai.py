@@ -9,15 +9,14 @@ _RUNNING = ("queued", "in_progress")
 
 
 def read_chat(reading: Reading, data: Fields) -> None:
-    get = data.get
-    reading.model = get("model") or reading.model
-    reading.response_id = get("id") or reading.response_id
-    reading.service_tier = get("service_tier") or reading.service_tier
-    usage = get("usage")
-    if type(usage) in models and _read_plain_answer(reading, get("choices")):
+    reading.model = data.get("model") or reading.model
+    reading.response_id = data.get("id") or reading.response_id
+    reading.service_tier = data.get("service_tier") or reading.service_tier
+    usage, choices = data.get("usage"), data.get("choices")
+    if type(usage) in models and _read_plain_answer(reading, choices):
         _read_chat_usage_object(reading, usage)
         return
-    for choice in items(get("choices")):
+    for choice in items(choices):
         choice = fields(choice)
         if choice.get("index"):
             continue
@@ -39,7 +38,7 @@ def read_chat(reading: Reading, data: Fields) -> None:
         _read_chat_usage_object(reading, usage)
     elif usage is not None:
         _read_chat_usage(reading, fields(usage))
-    if get("error"):
+    if data.get("error"):
         reading.failure = "APIError"
 
 
@@ -111,7 +110,7 @@ def read_chat_dict(reading: Reading, chunk: Any) -> None:
 
 
 def _read_textless(reading: Reading, message: Fields, content: Any) -> None:
-    for part in map(fields, items(content)):  # Mistral and Databricks send lists
+    for part in map(fields, items(content)) if content else ():  # Mistral sends lists
         reading.started = True
         if part.get("type") == "text":
             reading.add_text(part.get("text"))

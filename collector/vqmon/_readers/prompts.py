@@ -36,7 +36,8 @@ _PARAMS = {
 _NESTED = frozenset(
     ("response_format", "text", "output_config", "response_mime_type", "reasoning", "thinking")
 )
-_WANTED = frozenset(_PARAMS) | _NESTED
+_SYSTEM_KEYS = frozenset(("system", "instructions", "system_instruction"))
+_WANTED = frozenset(_PARAMS) | _NESTED | _SYSTEM_KEYS
 
 
 class Prompt(msgspec.Struct, gc=False):
@@ -48,13 +49,20 @@ class Prompt(msgspec.Struct, gc=False):
 
 def read_request(body: Fields) -> Prompt:
     """From the body of a request, in any provider's words."""
-    get = body.get
-    prompt = read_turns(get("messages") or get("input") or get("contents") or get("prompt"))
-    system = get("system") or get("instructions") or get("system_instruction")
-    if system is not None:
-        prompt.system = _text(system, []) or prompt.system
+    turns = body.get("messages")
+    prompt = _read_usual_turns(turns) if type(turns) is list and turns else None
+    if prompt is None:
+        prompt = read_turns(
+            turns or body.get("input") or body.get("contents") or body.get("prompt")
+        )
     for name in body:
-        if name in _WANTED:
+        if name not in _WANTED:
+            continue
+        if name in _SYSTEM_KEYS:
+            prompt.system = _text(body[name], []) or prompt.system
+        elif name in _PARAMS and prompt.params is None:
+            prompt.params = {_PARAMS[name]: body[name]}
+        else:
             prompt.params = _with_param(prompt.params or {}, name, body[name])
     return prompt
 
@@ -69,10 +77,7 @@ def read_turns(turns: Any) -> Prompt:
     prompt = Prompt()
     results: list[str] = []
     for position in range(len(turns) - 1, -1, -1):
-        message = fields(turns[position])
-        role = message.get("role") or message.get("type")
-        if role is None and type(turns[position]) is tuple and len(turns[position]) == 2:
-            role, message = turns[position][0], {"content": turns[position][1]}  # LangChain's
+        role, message = _read_turn(turns[position])
         if role in _USER or (role is None and "parts" in message):
             content = message.get("content") or message.get("parts")
             if type(content) is str:
@@ -90,12 +95,19 @@ def read_turns(turns: Any) -> Prompt:
     if results:
         prompt.context = _join(results[::-1])
     for turn in turns:
-        message = fields(turn)
-        if (message.get("role") or message.get("type")) not in _SYSTEM:
+        role, message = _read_turn(turn)
+        if role not in _SYSTEM:
             break
         text = _text(message.get("content"), [])
         prompt.system = text if prompt.system is None else _join([prompt.system, text])
     return prompt
+
+
+def _read_turn(turn: Any) -> tuple[Any, Fields]:
+    if type(turn) is tuple and len(turn) == 2:  # LangChain's short form
+        return turn[0], {"content": turn[1]}
+    message = fields(turn)
+    return message.get("role") or message.get("type"), message
 
 
 def _read_usual_turns(turns: list[Any]) -> Prompt | None:
@@ -103,15 +115,16 @@ def _read_usual_turns(turns: list[Any]) -> Prompt | None:
     first, last = turns[0], turns[-1]
     if type(first) is not dict or type(last) is not dict or last.get("role") != "user":
         return None
-    asked, system = last.get("content"), None
-    if first.get("role") != "user":
-        system, second = first.get("content"), turns[1]
-        if first.get("role") != "system" or type(system) is not str or type(second) is not dict:
-            return None
-        if second.get("role") in _SYSTEM:
-            return None
-        system = system[:MAX_HELD_CHARS]
-    return Prompt(asked[:MAX_HELD_CHARS], system) if type(asked) is str else None
+    asked, role = last.get("content"), first.get("role")
+    if type(asked) is not str or len(asked) > MAX_HELD_CHARS:
+        return None
+    if role == "user":
+        return Prompt(asked)
+    system, second = first.get("content"), turns[1]
+    if role != "system" or type(system) is not str or len(system) > MAX_HELD_CHARS:
+        return None
+    is_only = second is last or (type(second) is dict and second.get("role") not in _SYSTEM)
+    return Prompt(asked, system) if is_only else None
 
 
 def _text(content: Any, results: list[str]) -> str | None:

@@ -75,12 +75,12 @@ class Reading(msgspec.Struct, gc=False, eq=False):
         """Whether two sightings are of one reply. Wrappers change ids, or count for themselves."""
         if self.response_id and self.response_id == other.response_id:
             return True
-        mine, theirs = self._totals(), other._totals()
+        mine, theirs = self.totals(), other.totals()
         if mine == theirs and mine != (None, None):
             return True
         return bool(self.parts) and "".join(self.parts) == "".join(other.parts)
 
-    def _totals(self) -> tuple[Any, Any]:
+    def totals(self) -> tuple[Any, Any]:
         given = self.given or {}
         return (
             given.get("input_tokens", self.total_input()),

@@ -22,7 +22,7 @@ def fields(value: Any) -> Fields:
     try:
         if kind in models:
             extra = value.__pydantic_extra__
-            return {**value.__dict__, **extra} if extra else value.__dict__  # type: ignore[no-any-return]
+            return {**value.__dict__, **extra} if extra else value.__dict__
         return (_viewers.get(kind) or _choose_viewer(kind))(value)
     except Exception:  # half-built, or without a __dict__
         return _NOTHING
@@ -31,7 +31,7 @@ def fields(value: Any) -> Fields:
 def items(value: Any) -> Sequence[Any]:
     """`value` if it is a list or tuple. An iterator is the app's to consume."""
     kind = type(value)
-    return value if kind is list or issubclass(kind, (list, tuple)) else ()  # type: ignore[no-any-return]
+    return value if kind is list or issubclass(kind, (list, tuple)) else ()
 
 
 def total(*counts: Any) -> int | None:

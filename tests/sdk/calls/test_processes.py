@@ -17,7 +17,7 @@ from vqmon._settings import load
 
 PRELUDE = """
 import os, sys, vqmon
-from tests.support.providers import ASK, Provider, chat_chunks
+from tests.support.providers import ASK, CASES, Provider, chat_chunks
 
 def ask(provider=None, **options):
     return (provider or Provider()).openai().chat.completions.create(
@@ -88,12 +88,14 @@ def test_a_child_forked_inside_a_call_sends_its_own_events_and_never_the_parents
 
 def test_streams_that_are_still_open_at_exit():
     calls = run_app("""
-        stream = vqmon.monitor(ask)(Provider(chat_chunks()), stream=True)
+        client = Provider(CASES["anthropic-stream-output-is-cumulative"]["events"]).anthropic()
+        create = vqmon.monitor(client.messages.create)
+        stream = create(model="m", messages=ASK, max_tokens=9, stream=True)
         words = vqmon.monitor(lambda: (word for word in "ab"))()
-        next(stream), next(stream), next(words)
+        next(stream), next(stream), next(stream), next(words)
     """)
     assert [(call["status"], call["output_text"]) for call in calls] == [
-        ("abandoned", "Good "),
+        ("abandoned", "Two "),
         ("abandoned", "a"),
     ]
 
@@ -140,7 +142,8 @@ def test_the_local_model_example_counts_as_the_tokenizer_does():
         tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1])
         for call in json.load(sys.stdin):
             turns = [{"role": "user", "content": call["input_text"]}]
-            prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
+            prompt = tokenizer.apply_chat_template(
+                turns, add_generation_prompt=True, tokenize=False)
             answer = call["output_text"] + tokenizer.eos_token * (call["finish_reason"] == "stop")
             print(len(tokenizer.encode(prompt)), len(tokenizer.encode(answer)))
     """

@@ -1,5 +1,4 @@
 import asyncio
-import contextvars
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -140,11 +139,38 @@ def test_concurrent_requests(captured):
     def in_threads():
         with ThreadPoolExecutor(8) as pool:
             for _ in range(40):
-                pool.submit(contextvars.copy_context().run, ask, client)
+                pool.submit(ask, client=client)
 
     asyncio.run(in_tasks())
     in_threads()
     assert inputs(captured) == [None, *[14] * 6, None, *[14] * 40]
+
+
+def test_a_pools_thread_forgets_the_user_of_its_last_job(captured):
+    answer = vqmon.monitor(lambda: None)
+    with ThreadPoolExecutor(1) as pool:
+        with vqmon.context(user="ada"):
+            pool.submit(answer)
+        pool.submit(answer)
+    assert [call.get("user") for call in captured.calls] == ["ada", None]
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [{"answer": "Hi", "usage": {"prompt_tokens": 28}}, chat_reply("Both", (28, 6), id="own")],
+)
+def test_a_functions_own_sum_of_its_requests_is_not_counted_again(captured, summary):
+    client = Provider().openai()
+    vqmon.monitor(lambda: ask(client) and ask(client) and summary)()
+    assert inputs(captured) == [None, 14, 14]
+
+
+def test_gemini_embeddings(captured):
+    client = Provider(
+        {"embeddings": [{"values": [0.5]}], "usageMetadata": {"promptTokenCount": 4}}
+    ).gemini()
+    vqmon.monitor(client.models.embed_content)(model="e", contents="Hi")
+    assert subset(captured.calls[0], kind="llm", model="e", input_tokens=4, health=None)
 
 
 def test_work_that_outlives_its_call(captured):
@@ -329,10 +355,14 @@ def test_a_recorded_reply_that_is_also_captured_or_returned_counts_once(captured
     assert inputs(captured) == [18, 14]
 
 
-def test_a_tool_may_cost_money(captured):
-    vqmon.monitor(lambda: vqmon.record(cost_usd=0.01), kind="tool")()
-    (call,) = captured.calls
-    assert subset(call, kind="tool", cost_usd=0.01)
+def test_a_tool_may_cost_money_of_its_own(captured):
+    with vqmon.monitor(kind="tool"):
+        vqmon.record(cost_usd=0.25)
+        ask(Provider().openai())
+        vqmon.record(cost_usd=0.5)
+    tool, request = captured.calls
+    assert subset(tool, kind="tool", cost_usd=0.75)
+    assert subset(request, cost_usd=None, input_tokens=14)
 
 
 def test_a_model_named_only_to_the_decorator(captured):
