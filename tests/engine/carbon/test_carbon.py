@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from pytest import approx
 
 from tests.support.energy import figures, intervals
 from tests.support.events import T0, call, feedback, run_jobs, write
@@ -61,7 +60,7 @@ def test_a_kwh_in_germany(cli, store, monkeypatch, grid_first):
 def test_a_point_holds_for_its_own_span_only(compute):
     calls = [used("before", -0.001), used("first"), used("last", 3599.999), used("after", 3600)]
     found = compute([*calls, used("other", zone="fra")], [point(100)])
-    assert found == approx(
+    assert found == pytest.approx(
         {"before": 329.65, "first": 100, "last": 100, "after": 329.65, "other": 41.44}
     )
 
@@ -87,14 +86,14 @@ def test_a_zone_never_mixes_two_kinds_of_average(compute):
     calls = [used("a"), used("b", 3600)]
     direct = [point(10, basis="direct"), point(20, 3600, basis="direct")]
     assert compute(calls, direct) == {"a": 10, "b": 20}
-    assert compute(points=[point(15)]) == approx({"a": 15, "b": 329.65})
+    assert compute(points=[point(15)]) == pytest.approx({"a": 15, "b": 329.65})
     assert compute(carbon={"basis": "direct"}) == {"a": 10, "b": 20}
 
 
 def test_marginal_and_average_never_stand_in_for_each_other(compute):
     calls = [used("a"), used("b", 3600), used("c", 7200)]
     points = [point(800, basis="marginal"), point(20, 3600)]
-    assert compute(calls, points) == approx({"a": 329.65, "b": 20, "c": 329.65})
+    assert compute(calls, points) == pytest.approx({"a": 329.65, "b": 20, "c": 329.65})
     marginal = {"a": 800, "b": None, "c": None}
     assert compute(carbon={"basis": "marginal"}) == marginal
     # A command that runs without the setting keeps to it.
@@ -142,7 +141,7 @@ def test_which_zone_and_pue_apply(compute, store):
     ],
 )
 def test_yearly_tables(zone, expected, source):
-    assert yearly(canonical(zone)) == (approx(expected, rel=1e-3), f"codecarbon_{source}")
+    assert yearly(canonical(zone)) == (pytest.approx(expected, rel=1e-3), f"codecarbon_{source}")
 
 
 def test_sci_counts_operation_idle_time_and_hardware(compute, store, settings):
@@ -156,14 +155,16 @@ def test_sci_counts_operation_idle_time_and_hardware(compute, store, settings):
     ]
     pool = {"embodied_kg_per_gpu": 876, "lifetime_years": 1, "gpu_usd_per_hour": 0}
     compute(events, [point(200)], pools={"p": pool})
-    assert sci(store, settings, *DAY)["sci"] == approx(
+    assert sci(store, settings, *DAY)["sci"] == pytest.approx(
         {"operational_g": 50, "embodied_g": 25, "idle_g": 225, "total_g": 300, "coverage": 0.5}
         | {"output_tokens": 2000, "calls": 1, "g_per_1k_output_tokens": 150, "g_per_call": 300}
         | {"g_per_usd_of_value": 75},
         rel=1e-3,
     )
     summary = summarise(store, settings, *DAY, app="shop")
-    assert (summary["idle_energy_j"], summary["idle_g"]) == approx((0.75 * KWH, 225), rel=1e-3)
+    assert (summary["idle_energy_j"], summary["idle_g"]) == pytest.approx(
+        (0.75 * KWH, 225), rel=1e-3
+    )
     assert (summary["energy_coverage"], summary["pues"]) == (0.5, [1])
     assert summary["energy_sources"] == {"measured": 1}
     assert summary["grid_sources"] == {"csv:lifecycle": 1}
@@ -178,10 +179,12 @@ def test_other_zones_and_cleaner_hours(compute, store):
     found = compare(store, *DAY, None, [])
     assert found["actual_g"] == 500
     assert [(row["zone"], row["carbon_g"], row["series_coverage"]) for row in found["zones"]] == [
-        ("FR", approx(71.44), 0.5),
+        ("FR", pytest.approx(71.44), 0.5),
         ("DE", 500, 1),
     ]
-    assert found["cleanest_hour"] == approx({"carbon_g": 100, "change": -0.8, "series_coverage": 1})
+    assert found["cleanest_hour"] == pytest.approx(
+        {"carbon_g": 100, "change": -0.8, "series_coverage": 1}
+    )
     with pytest.raises(VqmonError, match="ATLANTIS"):
         compare(store, *DAY, None, ["atlantis"])
 

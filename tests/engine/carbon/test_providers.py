@@ -1,7 +1,6 @@
 import types
 
 import pytest
-from pytest import approx
 
 from tests.support.energy import figures
 from tests.support.events import T0, call, run_jobs, write
@@ -72,7 +71,7 @@ def test_watttime_is_converted_paged_and_logs_in_again(store, apis, basis, store
     apis.uses_of_a_token = 1
     fetch(store, configured(apis, "watttime", basis), T0)
     assert series(store) == [
-        {"basis": stored, "g_per_kwh": approx(pounds * 0.45359237), "duration_s": 300}
+        {"basis": stored, "g_per_kwh": pytest.approx(pounds * 0.45359237), "duration_s": 300}
         | {"points": 40 * 288 + 1}
     ]
     assert apis.logins == 2
@@ -95,7 +94,7 @@ def test_the_job_asks_sparingly_and_takes_revisions(store, apis):
     apis.final_before = 0
     write(store, [used("a", NOW - 3 * DAY_S), used("too old", T0)])
     run_jobs(store, settings, "energy", "carbon", now=NOW)
-    assert figures(store, "carbon_g") == approx({"a": 100, "too old": 329.65})
+    assert figures(store, "carbon_g") == pytest.approx({"a": 100, "too old": 329.65})
     assert len(apis.requests) == 2
     apis.final_before, apis.value = NOW, 120
     run_jobs(store, settings, "energy", "carbon", now=NOW + 60)
@@ -108,7 +107,7 @@ def test_a_free_plan_gives_the_last_day(store, apis):
     apis.paid = False
     write(store, [used("old", NOW - 3 * DAY_S), used("new", NOW - 60)])
     run_jobs(store, configured(apis, "electricity_maps"), "energy", "carbon", now=NOW)
-    assert figures(store, "carbon_g") == approx({"old": 329.65, "new": 100})
+    assert figures(store, "carbon_g") == pytest.approx({"old": 329.65, "new": 100})
 
 
 def test_retries_honour_retry_after(store, apis, pauses):

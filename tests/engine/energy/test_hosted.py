@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from pytest import approx
+import pytest
 
 from tests.support.energy import figures, intervals
 from tests.support.events import GPT4O, call, run_jobs, write
@@ -50,7 +50,9 @@ def test_every_listed_model_gets_what_ecologits_gives(store, settings):
         expected |= {"embodied_g": sum(ends(impacts.embodied.gwp.value)) * 500}
         expected |= {"pue": sum(pues) / 2}
         assert row["energy_source"] == "estimated"
-        assert {name: row[name] for name in expected} == approx(expected, rel=1e-6), row["id"]
+        assert {name: row[name] for name in expected} == pytest.approx(expected, rel=1e-6), row[
+            "id"
+        ]
 
 
 def test_what_cannot_be_estimated_is_null(store, settings):
@@ -71,8 +73,8 @@ def test_a_hosted_call_takes_nothing_from_the_local_card_zone_or_pue(store):
     run_jobs(store, load_settings({"zone": "FR", "pue": 2}), "energy", "carbon")
     (row,) = store.rows("SELECT * FROM call_facts")
     assert (row["energy_source"], row["carbon_zone"], row["pue"]) == ("estimated", "US", 1.2)
-    assert row["carbon_g"] == approx(row["energy_j"] / 3.6e6 * 1.2 * 384.4, rel=1e-3)
-    assert store.value("SELECT sum(idle_j) FROM pool_energy") == approx(200)
+    assert row["carbon_g"] == pytest.approx(row["energy_j"] / 3.6e6 * 1.2 * 384.4, rel=1e-3)
+    assert store.value("SELECT sum(idle_j) FROM pool_energy") == pytest.approx(200)
 
 
 def test_resellers_names_find_the_model():

@@ -6,7 +6,7 @@ from typing import Any
 
 from vqmon._errors import VqmonError
 from vqmon_engine.carbon import grid
-from vqmon_engine.carbon.summary import OF_APP, PERIOD
+from vqmon_engine.carbon.summary import calls_of
 from vqmon_engine.carbon.yearly import yearly
 from vqmon_engine.carbon.zones import canonical
 from vqmon_engine.energy.hosted import J_PER_KWH
@@ -18,17 +18,23 @@ _DAY_S = 86_400
 _Series = dict[int, tuple[float, str]]  # by window: grams a kWh, and their source
 
 _LOAD = f"""
-SELECT
-    carbon_zone AS zone, toUInt32(toStartOfFiveMinutes(ts)) AS slot, sum(carbon_g) AS grams,
-    sum((energy_j + coalesce(host_energy_j, 0)) * pue) / {J_PER_KWH} AS kwh
-FROM call_facts WHERE {PERIOD} AND {OF_APP} AND carbon_g IS NOT NULL GROUP BY zone, slot"""
+SELECT zone, slot, grams, kwh
+FROM (
+    SELECT carbon_zone AS zone, toUInt32(toStartOfFiveMinutes(ts)) AS slot, sum(carbon_g) AS grams
+    FROM call_carbon FINAL WHERE %(calls)s AND carbon_g IS NOT NULL GROUP BY zone, slot
+) AS c
+JOIN (
+    SELECT site_zone AS zone, toUInt32(toStartOfFiveMinutes(ts)) AS slot,
+        sum((energy_j + coalesce(host_energy_j, 0)) * site_pue) / {J_PER_KWH} AS kwh
+    FROM call_energy FINAL WHERE %(calls)s AND energy_j IS NOT NULL GROUP BY zone, slot
+) AS e USING (zone, slot)"""
 
 
 def compare(
     store: Store, start: float, end: float, app: str | None, zones: Sequence[str]
 ) -> dict[str, Any]:
     """Operational carbon at the same energy and PUE. Without `zones`, all that have a series."""
-    load = store.rows(_LOAD, start=start, end=end, app=app)
+    load = store.rows(_LOAD % {"calls": calls_of(app)}, start=start, end=end, app=app)
     days = Windows((row["slot"] for row in load), _DAY_S)
     series: dict[str, _Series] = defaultdict(dict)
     for zone, *point in zip(

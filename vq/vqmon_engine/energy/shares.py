@@ -46,7 +46,7 @@ def split(context: Context, windows: Windows) -> None:
 
 def _by_label(records: Records) -> list[tuple[int, Records]]:
     labels = records["label"]
-    return [(label, records[labels == label]) for label in np.flatnonzero(np.bincount(labels))]
+    return [(int(n), records[labels == n]) for n in np.flatnonzero(np.bincount(labels))]
 
 
 def _sharing_devices(served: set[str], sampled: _Sampled) -> list[set[str]]:
