@@ -47,7 +47,9 @@ RESOURCE_FIELDS: dict[str, tuple[str, ...]] = {
     "environment": ("deployment.environment.name", "deployment.environment"),
 }
 # Each is sent as REQUEST and its name.
-PARAMS = ("temperature", "top_p", "top_k", "max_tokens", "seed", "frequency_penalty", "presence_penalty")  # fmt: skip
+PARAMS = (
+    "temperature", "top_p", "top_k", "max_tokens", "seed", "frequency_penalty", "presence_penalty",
+)  # fmt: skip
 REQUEST = "gen_ai.request."
 # Any other field of an event is OWN and its name, and an entry of a map adds a dot and its key.
 OWN = "vqmon."

@@ -5,17 +5,7 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from opentelemetry import _logs, metrics, trace
-from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter
-from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import BatchLogRecordProcessor
-from opentelemetry.sdk.metrics import MeterProvider
-from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry import logs, metrics, trace
 
 from vqmon.exporting import Settings
 from vqmon_exporters.otel import names
@@ -23,7 +13,7 @@ from vqmon_exporters.otel import names
 _GLOBALS = {
     "traces": trace.get_tracer_provider,
     "metrics": metrics.get_meter_provider,
-    "logs": _logs.get_logger_provider,
+    "logs": logs.get_logger_provider,
 }
 
 
@@ -40,17 +30,19 @@ class Providers:
         self.scope = ("vqmon", version("vqmon"))
         self._own: dict[str, Any] = {}
         self._used: dict[str, Any] = {}
+        # Now, as a fork waits for a constructor's imports.
+        self.get("traces")
+        self.get("metrics")
 
     def get(self, signal: str) -> Any:
         """Looked up anew each time, since the app may set its providers after its first call."""
         provider = _GLOBALS[signal]()
-        if self._collector or "Proxy" in type(provider).__name__:
-            # An app that traces has chosen its signals, and no other address is ours to try.
-            is_traced = not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
-            if self._collector or not is_traced:
-                if signal not in self._own:
-                    self._own[signal] = self._make(signal)
-                provider = self._own[signal]
+        # An app that traces has chosen its signals, and no other address is ours to try.
+        if self._collector or (_is_unset(provider) and _is_unset(_GLOBALS["traces"]())):
+            if signal not in self._own:
+                endpoint = f"{self._collector}/v1/{signal}" if self._collector else None
+                self._own[signal] = _make(signal, endpoint, self._resource)
+            provider = self._own[signal]
         self._used[signal] = provider
         return provider
 
@@ -67,17 +59,40 @@ class Providers:
         while self._own:
             self._own.popitem()[1].shutdown()
 
-    def _make(self, signal: str) -> Any:
-        # Without an endpoint, the OTEL_EXPORTER_OTLP_* variables decide.
-        endpoint = f"{self._collector}/v1/{signal}" if self._collector else None
-        resource = Resource.create(self._resource)
-        if signal == "metrics":
-            reader = PeriodicExportingMetricReader(OTLPMetricExporter(endpoint))
-            return MeterProvider([reader], resource, shutdown_on_exit=False)
-        if signal == "logs":
-            logs = LoggerProvider(resource, shutdown_on_exit=False)
-            logs.add_log_record_processor(BatchLogRecordProcessor(OTLPLogExporter(endpoint)))
-            return logs
-        traces = TracerProvider(resource=resource, shutdown_on_exit=False)
-        traces.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint)))
-        return traces
+
+def _is_unset(provider: object) -> bool:
+    return "Proxy" in type(provider).__name__
+
+
+def _make(signal: str, endpoint: str | None, attributes: dict[str, str]) -> Any:
+    """Without an endpoint, the OTEL_EXPORTER_OTLP_* variables decide.
+
+    A short script gets here while it exits, when no thread pool can be used. `Resource.create`
+    uses one, and so does importing the SDK's logs, which is why each signal imports its own.
+    """
+    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+
+    resource = Resource({"service.name": "unknown_service", **attributes})
+    resource = resource.merge(OTELResourceDetector().detect())
+    if signal == "traces":
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+        tracers = TracerProvider(resource=resource, shutdown_on_exit=False)
+        tracers.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint)))
+        return tracers
+    if signal == "metrics":
+        from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+        from opentelemetry.sdk.metrics import MeterProvider
+        from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+
+        reader = PeriodicExportingMetricReader(OTLPMetricExporter(endpoint))
+        return MeterProvider([reader], resource, shutdown_on_exit=False)
+    from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
+    from opentelemetry.sdk.logs import LoggerProvider
+    from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
+
+    loggers = LoggerProvider(resource, shutdown_on_exit=False)
+    loggers.add_log_record_processor(BatchLogRecordProcessor(OTLPLogExporter(endpoint)))
+    return loggers

@@ -5,8 +5,8 @@ from collections import OrderedDict
 from typing import Any, NamedTuple
 
 from opentelemetry import trace
-from opentelemetry._logs import LogRecord
 from opentelemetry.context import Context
+from opentelemetry.logs import LogRecord
 
 from vqmon._events import to_seconds
 from vqmon_exporters.otel import attributes, names

@@ -36,7 +36,7 @@ def command(
         drain_spool(store, settings)
         failed = Runner(store, settings, [duplicates.job]).run_once(bars)
         count = export_events(store, write, *period, bars)
-    err.print(f"{count:,} events written")
+    err.print(f"Events written: {count:,}")
     raise typer.Exit(int(bool(failed)))
 
 

@@ -20,7 +20,7 @@ def command(
     settings = load_settings()
     with open_store(settings) as store:
         erased = forget(store, settings, user)
-    out.print(f"Erased from {erased.calls:,} calls and {erased.dead_letters:,} rejected events.")
+    out.print(f"Erased. Calls: {erased.calls:,}, rejected events: {erased.dead_letters:,}")
     if erased.needs_key:
         err.print("Some users are stored hashed: run this again with the app's VQMON_USER_KEY set.")
         raise typer.Exit(1)

@@ -64,7 +64,7 @@ def command(
         with progress_bars() as bars:
             failed = Runner(store, settings, [duplicates.job]).run_once(bars)
         if (copies := store.value(_HIDDEN) - hidden) > 0:
-            _warn(f"{copies:,} calls repeat the id or the request of another, and count once.")
+            _warn(f"Calls that repeat the id or the request of another count once: {copies:,}")
     raise typer.Exit(max(code, int(bool(failed))))
 
 
@@ -78,7 +78,7 @@ def _summarise(path: Path, loaded: Loaded) -> None:
     if loaded.error:
         _warn(f"vqmon: {loaded.error}")
     if loaded.accepted or loaded.rejected or not loaded.error:
-        summary = f"{path}: {loaded.accepted:,} events loaded, {loaded.rejected:,} rejected"
+        summary = f"{path}: {loaded.accepted:,} loaded, {loaded.rejected:,} rejected"
         out.print(printable(summary), soft_wrap=True)
 
 

@@ -42,7 +42,7 @@ def replay(origin: _Origin = "") -> None:
     settings = load_settings()
     with open_store(settings) as store:
         loaded, left = dead_letters.replay(store, settings, origin)
-    out.print(f"{loaded:,} events loaded, {left:,} still rejected")
+    out.print(f"{loaded:,} loaded, {left:,} still rejected")
     raise typer.Exit(int(left > 0))
 
 

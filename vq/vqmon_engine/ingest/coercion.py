@@ -99,7 +99,7 @@ class Coercion:
                     raise ValueError(f"`{name}`: {error}") from None
                 if value is not None:
                     event[name] = value
-            elif len(self.ignored) < _MOST_IGNORED:
+            elif len(self.ignored) < _MOST_IGNORED and str(value).lower() not in _NULL_IN_FIGURES:
                 self.ignored.add(titles[name])
         if "id" not in event:
             event["id"] = new_id()
@@ -182,14 +182,15 @@ def _by_field(row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     return given, titles
 
 
-def _infer_type(given: Mapping[str, Any]) -> str:
-    if "device" in given and "energy_j" in given and not given.keys() & {"model", "app", "name"}:
+def _infer_type(values: Mapping[str, Any]) -> str:
+    given = {name for name, value in values.items() if str(value).lower() not in _NULL_IN_FIGURES}
+    if "device" in given and "energy_j" in given and not given & {"model", "app", "name"}:
         return "gpu"
     if "duration_s" in given:
         return "call"
-    if given.keys() & {"call_id", "score", "value_usd"}:
+    if given & {"call_id", "score", "value_usd"}:
         return "feedback"
-    return "drop" if given.keys() >= {"reason", "count"} else "call"
+    return "drop" if given >= {"reason", "count"} else "call"
 
 
 def _identifier(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import string
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ _KEY_IN_TEXT = re.compile(
     rf"""(["']({"|".join(_KEY_FIELDS)})["']\s*:\s*)("(?:[^"\\]|\\.)*"?|'[^']*'?|-?\d+)"""
 )
 _OF_ORIGIN = "startsWith(origin, {origin:String})"
+_IN_A_WORD = string.ascii_letters + string.digits + "@.+-_/="
 _PAGE = 1000
 
 
@@ -121,6 +123,10 @@ def _clean(letter: Rejected, settings: Settings) -> Rejected:
         payload = msgspec.json.encode(_clean_row(row, settings))
     except (ValueError, RecursionError):
         text = payload[: MAX_EVENT_BYTES + 10_000].decode(errors="replace")
+        # Redaction would miss a value right after an escape, and one that is cut in half.
+        text = re.sub(r"\\[nrt]", " ", text)
+        if text.startswith("{"):
+            text = text.rstrip(_IN_A_WORD)
         payload = _clean_text(text, settings).encode(errors="replace")
     return Rejected(letter.origin, redacted(letter.reason, settings), payload)
 

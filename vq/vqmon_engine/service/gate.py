@@ -43,8 +43,8 @@ class Gate:
 
 
 def _answer(request: Request, refusal: HTTPException) -> Response:
-    if refusal.status_code == 401 and request.scope["path"] == "/":
-        if "text/html" in request.headers.get("accept", ""):
-            query = request.scope["query_string"].decode("latin-1")
-            return RedirectResponse(f"login?{query}".rstrip("?"), 303)
+    is_visit = request.scope["path"] == "/" and "text/html" in request.headers.get("accept", "")
+    if refusal.status_code == 401 and is_visit:
+        query = request.scope["query_string"].decode("latin-1")
+        return RedirectResponse(f"login?{query}".rstrip("?"), 303)
     return JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)

@@ -39,8 +39,9 @@ class _Gauges:
 
 _LATEST_SCORES = f"""
     SELECT * REPLACE (if(s.app = '', '(all)', s.app) AS app) FROM vq_scores AS s
-    WHERE model = '' AND variant = ''
-        AND bucket = (SELECT max(bucket) FROM vq_scores WHERE bucket BETWEEN now() - 86400 AND now())
+    WHERE model = '' AND variant = '' AND bucket = (
+        SELECT max(bucket) FROM vq_scores WHERE bucket BETWEEN now() - 86400 AND now()
+    )
     ORDER BY units DESC LIMIT {_MOST_APPS + 1}"""
 
 _FROM_STORE = (
