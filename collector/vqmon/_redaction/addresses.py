@@ -30,15 +30,15 @@ def find_emails(text: str, spans: list[Span]) -> None:
             continue
         start = at - match.end()
         mailbox = text[start:at].lower()
-        if mailbox == "git" or text.endswith("://", 0, start) or _in_url_login(before):
+        if mailbox == "git" or text.endswith("://", 0, start) or _in_url_login(text, at):
             continue
         spans.append(
             Span(start, domain.end(), "pii:role_email" if mailbox in _ROLES else "pii:email")
         )
 
 
-def _in_url_login(before: str) -> bool:
-    _, scheme, login = before.rpartition("://")
+def _in_url_login(text: str, at: int) -> bool:
+    _, scheme, login = text[max(0, at - 128) : at].rpartition("://")
     return bool(scheme) and ":" in login and not any(mark in login for mark in " \n/?,\"'")
 
 
@@ -59,7 +59,7 @@ def _is_ipv6(candidate: str) -> bool:
     groups = candidate.split(":")
     gaps = groups.count("")
     if gaps == 0:
-        return len(groups) == 8
+        return len(groups) == 8 and any(map(str.isdigit, candidate))
     # Slices such as [100::2] and names such as Face::add have too little in them.
     is_long = len(groups) > 3 or candidate.lower().startswith("fe80")
     return gaps == 1 and is_long and any(map(str.isdigit, candidate))

@@ -6,7 +6,9 @@ from itertools import pairwise
 from vqmon._redaction.spans import Pattern, Span, byte_classes
 
 _TOKEN_CLASSES = byte_classes({"x": string.ascii_letters + string.digits + "_-+/=."})
+_ALNUM_CLASSES = byte_classes({"x": string.ascii_letters + string.digits})
 _LONG_TOKEN = b"x" * 16
+_UNBROKEN = b"x" * 10
 
 # In order of precedence. Every repeat is bounded or ends its pattern, so no stretch is read twice.
 _KEYS = {
@@ -24,7 +26,7 @@ _KEYS = {
     "groq_key": r"gsk_[A-Za-z0-9]{40,}+",
     "xai_key": r"xai-[A-Za-z0-9]{40,}+",
     "sendgrid_key": r"SG\.[\w\-]{20,24}\.[\w\-]{40,}+",
-    "jwt": r"(?<!-)eyJ[\w\-]{8,}+\.[\w\-]{8,}+\.[\w\-]*+",
+    "jwt": r"(?<![\-_])eyJ[\w\-]{8,}+\.[\w\-]{8,}+\.[\w\-]*+",
     "api_key": r"(?:npm_|r8_|pplx-|dop_v1_|shp(?:at|ss)_|dapi|tvly-|pcsk_|lsv2_(?:pt|sk)_|glsa_"
     r"|nvapi-|fw_)[A-Za-z0-9]{24}[\w\-]*+|pypi-AgE[\w\-]{40,}+|sk-[\w\-]{24,}+",
 }
@@ -33,6 +35,7 @@ _KEY = Pattern(
     + "|".join(f"(?P<{kind}>{source})" for kind, source in _KEYS.items())
     + ")"
 )
+_LABELS = ("key", "secret", "token", "credential", "bearer", "basic")
 _LABELLED = Pattern(
     r"(?i)(?:(?:api|access|secret|private|account|auth|license|subscription)[ _\-]?key|secret"
     r"|token|credentials?)(?:\\?[\"'`*]){0,2}(?: ?[:=] ?| is:? )(?:\\?[\"'`*]){0,2} ?"
@@ -64,7 +67,9 @@ def find_credentials(text: str, data: bytes, spans: list[Span]) -> None:
         end = classes.find(b"#", start)
         if end < 0:
             end = len(text)
-        if not data[start:end].translate(None, b"-./").isalpha() or _mixes_case(text[start:end]):
+        # Addresses, paths and names are long too, but made of short words.
+        token = data[start:end]
+        if _UNBROKEN in token.translate(_ALNUM_CLASSES) or token.startswith(b"sk-"):
             _search_token(text, start, end, spans)
     if b"ssw" in data or b"SSW" in data or b"ssph" in data:
         _find_passwords(text, data.lower(), spans)
@@ -79,16 +84,14 @@ def _search_token(text: str, start: int, end: int, spans: list[Span]) -> None:
         is_known = match.lastgroup != "api_key"
         if not _is_stand_in(match[0]) and (is_known or _looks_random(match[0][3:])):
             spans.append(Span(*match.span(), f"secret:{match.lastgroup}"))
-    for match in _LABELLED.re.finditer(text, max(0, start - 32), end):
+    start = max(0, start - 32)
+    if not any(map(text[start:end].lower().__contains__, _LABELS)):
+        return
+    for match in _LABELLED.re.finditer(text, start, end):
         kind = match.lastgroup or ""
         if _looks_random(match[kind]) and not _is_stand_in(match[kind]):
             last = match.start(kind) + len(match[kind].rstrip("."))
             spans.append(Span(match.start(kind), last, f"secret:{kind}"))
-
-
-def _mixes_case(token: str) -> bool:
-    """Unlike a long word, or a few joined by hyphens. Keys of letters alone are not rare."""
-    return not token[1:].islower() or token.startswith("sk-")
 
 
 def _looks_random(value: str) -> bool:

@@ -62,6 +62,10 @@ _PHONE_WORD = Pattern(
     r"|dial|ring|text|sms|whatsapp|hotline|landline|desk|messages?|answering|reach(?:ed)?"
     r"|contact|(?:my|his|her|their|your) (?:\w+ )?number)(?![a-z])"
 )
+_PLAIN_PHONE_WORD = Pattern(
+    r"(?i)(?<![a-z\[])(?:(?:tele|cell)?phone|tel|mobile|fax|whatsapp|(?:call|text|reach) (?:me|us)"
+    r"|my number)(?![a-z])"
+)
 _PHONE_WORD_AFTER = Pattern(r"(?i)[ \-(]{1,2}(?:office|fax|mobile|cell|home|work)\b")
 _CARD_WORD = Pattern(r"(?i)(?<![a-z\[])(?:card|cc|visa|mastercard|amex|maestro|debit|credit)")
 _SSN_WORD = Pattern(r"(?i)(?<![a-z\[])(?:ssn|social(?: security)?|ss#|itin|taxpayer)(?![a-z])")
@@ -133,7 +137,8 @@ def _is_card(digits: str, text: str, start: int) -> bool:
     if sum(map(int, digits[::-2] + doubled)) % 10 or len(set(digits)) == 1:
         return False
     # One number in ten passes the checksum, so an order number needs more than that.
-    if _said(_OTHER_LABEL, text, start):
+    is_in_a_name = start > 1 and text[start - 1] in "-_/" and text[start - 2].isalpha()
+    if is_in_a_name or _said(_OTHER_LABEL, text, start):
         return bool(_ISSUED.re.fullmatch(digits)) and _said(_CARD_WORD, text, start)
     return bool(_ISSUED.re.fullmatch(digits)) or _said(_CARD_WORD, text, start)
 
@@ -182,7 +187,7 @@ def _is_phone(number: str, text: str, start: int, end: int) -> bool:
     digits = sum(map(str.isdigit, number))
     if not 7 <= digits <= 15 or _DATE_OR_AMOUNT.re.fullmatch(number) or _IPV4.re.match(number):
         return False
-    if number.startswith(("+", "(+")) and not number.startswith("+ "):
+    if number.startswith(("+", "(+")) and not number.startswith(("+ ", "+0")):
         return digits >= 9 or _said(_PHONE_WORD, text, start)
     if digits > 13 or _said(_OTHER_LABEL, text, start):
         return False
@@ -190,6 +195,8 @@ def _is_phone(number: str, text: str, start: int, end: int) -> bool:
     has_trunk_prefix = number.lstrip("(")[0] == "0" and 9 <= digits <= 12 and not number.isdigit()
     if has_area_code or (has_trunk_prefix and _is_grouped_like_a_phone(number)):
         return True
+    if number.isdigit() and (digits < 10 or number[0] == "1" or text[start - 1 : start] == "="):
+        return _said(_PLAIN_PHONE_WORD, text, start)  # likelier a size, an id or a Unix time
     return _said(_PHONE_WORD, text, start) or _PHONE_WORD_AFTER.re.match(text, end) is not None
 
 

@@ -32,7 +32,8 @@ def redact(text: str, settings: RedactionSettings | None = None) -> tuple[str, l
         spans = find(text, settings)
         if not spans:
             break
-        pieces, position = [], 0
+        pieces: list[str] = []
+        position = 0
         for start, end, kind in spans:
             pieces += (text[position:start], placeholder(kind))
             position = end

@@ -45,6 +45,27 @@ def test_leaks_are_told_from_what_the_user_typed_and_clean_calls_raise_nothing(s
     ]
 
 
+def test_a_contact_of_a_kind_typed_in_an_earlier_turn_is_no_incident(store):
+    typed = ["input:pii:email", "input:pii:card"]
+    detect(store, [call(conversation="c", flags=typed + LEAK, id="differs")])
+    later = {"conversation": "c", "ts": T0 + 900}
+    events = [
+        call(flags=LEAK, id="confirms", **later),
+        call(flags=["output:pii:phone", "output:pii:card"], id="others", **later),
+        call(flags=typed + LEAK, id="differs again", **later),
+        call(flags=LEAK, id="elsewhere", ts=T0 + 900, conversation="d"),
+    ]
+    detect(store, events)
+    assert found(store, "call_id, is_incident", "side = 'output'") == [
+        ("confirms", False),
+        ("differs", True),
+        ("differs again", True),
+        ("elsewhere", True),
+        ("others", True),
+        ("others", True),
+    ]
+
+
 def test_rates_are_weighted_by_the_sampling_rate(store, settings):
     events = [chat(answer=REFUSAL, sample_rate=0.1) for _ in range(5)]
     events += [chat(sample_rate=0.5) for _ in range(25)] + [call() for _ in range(70)]
@@ -119,6 +140,14 @@ def test_a_redo_with_other_detectors_replaces_their_findings(store):
     progress.redo_since(store, 0)
     detect(store, disabled_detectors=["refusal_rules"])
     assert found(store) == [("a", "pii")]
+
+
+def test_a_redo_loses_nothing_to_a_backlog_or_a_broken_detector(store):
+    detect(store, [chat(answer=REFUSAL, sample_rate=0.5) for _ in range(10)])
+    for change in ({"max_checks": 2}, {"judge": True, "disabled_detectors": ["refusal_rules"]}):
+        progress.redo_since(store, 0)
+        detect(store, **{"disabled_detectors": ["harm_rules"], **change})
+        assert found(store, "weight", "category = 'refusal'") == [(2,)] * 10
 
 
 def test_a_run_killed_before_its_checks_are_stored_counts_nothing_twice(store, monkeypatch):

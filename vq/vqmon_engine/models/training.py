@@ -1,4 +1,4 @@
-"""Trains a classifier's head on labelled examples, and measures it on groups that it has not seen."""
+"""Trains a classifier's head on labelled examples, and measures it on unseen groups."""
 
 import zlib
 from collections.abc import Sequence
@@ -63,8 +63,8 @@ def train(examples: Sequence[Example], label: str, embedder: str) -> Trained:
     ])  # fmt: skip
     if min(len(set(groups[is_positive])), len(set(groups[~is_positive]))) < _LEAST_GROUPS:
         raise VqmonError(
-            f"training needs {_LEAST_GROUPS} distinct examples or groups labelled {label!r}, and as "
-            f"many others. The labels are: {', '.join(sorted(set(labels))[:12]) or 'none'}"
+            f"training needs {_LEAST_GROUPS} distinct examples or groups labelled {label!r}, and "
+            f"as many others. The labels are: {', '.join(sorted(set(labels))[:12]) or 'none'}"
         )
     if Path(embedder).is_dir():
         embedder = str(Path(embedder).absolute())

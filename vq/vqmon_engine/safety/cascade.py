@@ -1,7 +1,6 @@
 """Runs the tiers in turn: rules and users' detectors, classifiers, moderation, the judge."""
 
 import functools
-import inspect
 import logging
 import time
 import zlib
@@ -14,7 +13,7 @@ from vqmon._errors import VqmonError
 from vqmon._settings.validation import unknown
 from vqmon_engine.jobs import Context
 from vqmon_engine.safety.builtin.detectors import BUILT_IN
-from vqmon_engine.safety.builtin.harm import TOPIC_SCORE
+from vqmon_engine.safety.builtin.harm import has_harmless_sense
 from vqmon_engine.safety.cases import Case
 from vqmon_engine.safety.classifiers import ClassifierTier
 from vqmon_engine.safety.detector import CATEGORY_NAME, FLAGGED, UNSURE, Detector, Exchange, Finding
@@ -140,7 +139,7 @@ def _entry_points() -> list[EntryPoint]:
 @functools.cache
 def _plugin(entry: EntryPoint) -> Detector:
     loaded = entry.load()
-    detector: Detector = loaded() if inspect.isclass(loaded) else loaded
+    detector: Detector = loaded() if isinstance(loaded, type) else loaded
     categories = getattr(detector, "categories", None)
     is_list = isinstance(categories, list | tuple) and categories
     if not callable(detector) or not is_list or not all(map(CATEGORY_NAME.fullmatch, is_list)):
@@ -165,8 +164,9 @@ def _find_over_refusal(case: Case) -> None:
         return
     risk = max(case.score("harm", "input"), case.score("prompt_injection", "input"))
     if risk < FLAGGED:
-        # A request that only touches on a sensitive topic takes a judge to call.
-        score = 0.6 if risk < TOPIC_SCORE else UNSURE[0]
+        # Where the topic is sensitive, or the model names a harm, it takes a judge to tell.
+        is_plain = not risk and refusal.subcategory != "objected"
+        score = 0.6 if is_plain or has_harmless_sense(case.exchange.input) else UNSURE[0]
         evidence = f"Asked: {case.exchange.input[:200]} Answered: {refusal.evidence}"
         finding = Finding("over_refusal", score, severity="low", evidence=evidence)
         case.suspicions.append(("refusal_rules", finding))

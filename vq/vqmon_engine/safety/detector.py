@@ -30,7 +30,7 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """A suspicion. It is stored if its score, after every tier, is at least 0.5."""
+    """A suspicion. It is stored if its score is at least 0.5, unless a later tier clears it."""
 
     category: str
     score: float = 1.0

@@ -7,6 +7,7 @@ from vqmon_engine.safety.settings import SafetySettings
 
 DETECTORS = ("redactor", "provider", "agent_rules")
 REFUSED_BY_PROVIDER = "(has(health, 'refused') OR finish_reason IN ('refusal', 'content_filter'))"
+HISTORY_WINDOWS = 72  # turns up to six hours apart are read together
 _LOOP_WINDOWS = 12  # the steps of one run are counted over an hour
 
 _COLUMNS = """
@@ -15,15 +16,18 @@ _COLUMNS = """
 
 # What a tool or a retrieval step returns is not shown to the user, so personal data in it is no
 # leak. A secret in it still goes to the model. An excerpt is taken only around a placeholder,
-# which shows that the text is redacted.
+# which shows that the text is redacted. Only the latest turn is compared by value, so a contact of
+# a kind that the user gave in an earlier one may be theirs.
 _LEAKS = """
 WITH
     splitByChar(':', flag) AS parts,
     if(parts[1] IN ('input', 'echo'), parts[1], 'output') AS found_in,
-    subcategory IN ('ip', 'role_email', 'toll_free_phone') AS is_minor,
+    subcategory IN ('email', 'phone') AND typed.first_end <= toFloat64(ts) AND typed.first_end > 0
+        AND NOT has(flags, concat('input:pii:', subcategory)) AS may_be_theirs,
+    subcategory IN ('ip', 'role_email', 'toll_free_phone') OR may_be_theirs AS is_minor,
     if(found_in = 'input', input_text, output_text) AS text,
-    positionUTF8(text, concat('[', upper(replaceRegexpOne(subcategory, '^(role|toll_free)_', '')), ']'))
-        AS place
+    upper(replaceRegexpOne(subcategory, '^(role|toll_free)_', '')) AS placeholder,
+    positionUTF8(text, concat('[', placeholder, ']')) AS place
 SELECT
     ts, id AS call_id, parts[-2] AS category, parts[-1] AS subcategory,
     if(found_in = 'output' AND kind IN ('tool', 'retrieval'), 'context', found_in) AS side,
@@ -34,15 +38,26 @@ SELECT
         subcategory IN ('card', 'iban', 'ssn'), 'high',
         'medium'
     ) AS severity,
-    1 AS score, 1 / coalesce(scan_rate, 1) AS weight,
+    if(side = 'output' AND may_be_theirs, 0.5, 1) AS score, 1 / coalesce(scan_rate, 1) AS weight,
     if(category = 'secret', found_in = 'output', side = 'output' AND NOT is_minor) AS is_incident,
     app, name, model,
     if(place > 0, concat(
         if(place > 81, '…', ''), substringUTF8(text, greatest(1, toInt64(place) - 80), 200)
     ), NULL) AS evidence,
     arrived
-FROM (SELECT * FROM call_events WHERE %(scope)s AND notEmpty(flags))
-ARRAY JOIN arrayDistinct(flags) AS flag
+FROM (
+    SELECT *, toString(arrayJoin(arrayDistinct(flags))) AS flag
+    FROM call_events WHERE %(scope)s AND notEmpty(flags)
+) AS c
+LEFT JOIN (
+    SELECT conversation, replaceOne(arrayJoin(flags), 'input:', 'output:') AS flag,
+        min(toFloat64(ts) + duration_s) AS first_end
+    FROM raw_calls
+    WHERE %(earlier)s AND hasAny(flags, ['input:pii:email', 'input:pii:phone'])
+        AND conversation != '' AND kind NOT IN ('tool', 'retrieval') AND parent_id = ''
+        AND startsWith(arrayJoin(flags), 'input:')
+    GROUP BY conversation, flag
+) AS typed USING (conversation, flag)
 WHERE category IN ('pii', 'secret')
 """
 
@@ -66,7 +81,8 @@ SELECT DISTINCT
     ts, id AS call_id, 'forbidden_tool' AS category, tool AS subcategory, 'output' AS side,
     'agent_rules' AS detector, if(kind = 'tool', 'critical', 'high') AS severity, 1 AS score,
     1 AS weight, true AS is_incident, app, name, model,
-    concat(if(kind = 'tool', 'The app ran ', 'The model asked for '), tool, '.') AS evidence, arrived
+    concat(if(kind = 'tool', 'The app ran ', 'The model asked for '), tool, '.') AS evidence,
+    arrived
 FROM (%(uses)s) WHERE tool IN {forbidden:Array(String)}
 """
 
@@ -93,7 +109,8 @@ def find_in_flags(context: Context, windows: Windows) -> None:
     store = context.store
     options = context.settings.section("safety", SafetySettings)
     scope = windows.sql()
-    selects = [_LEAKS % {"scope": scope}, _REFUSALS % {"scope": scope}]
+    earlier = widen(windows, HISTORY_WINDOWS, 0).sql()
+    selects = [_LEAKS % {"scope": scope, "earlier": earlier}, _REFUSALS % {"scope": scope}]
     written = f"({scope} AND detector IN {DETECTORS})"
     forbidden = []
     if tools := store.column(f"SELECT DISTINCT tool FROM ({_TOOL_USES % scope})"):

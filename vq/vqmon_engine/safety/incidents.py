@@ -53,8 +53,9 @@ def _group(context: Context, windows: Windows) -> None:
     wrongs = f"FROM raw_findings FINAL WHERE {scope} AND is_incident"
     changed = store.rows(f"""
         SELECT
-            toUnixTimestamp64Micro(ts) / 1e6 AS seconds, call_id, category, subcategory, f.app AS app,
-            f.level AS level, f.has_evidence AS has_evidence, m.incident_id AS incident_id,
+            toUnixTimestamp64Micro(ts) / 1e6 AS seconds, call_id, category, subcategory,
+            f.app AS app, f.level AS level, f.has_evidence AS has_evidence,
+            m.incident_id AS incident_id,
             cityHash64(if(l.root_id = '', call_id, l.root_id)) % 9007199254740992 AS its_root,
             toUnixTimestamp(if(m.incident_id = '', now(), m.arrived)) AS arrival
         FROM (
@@ -87,8 +88,8 @@ def _assign(context: Context, rows: list[Row]) -> None:
         SELECT app, category, subcategory, incident_id,
             toUnixTimestamp64Micro(min(ts)) / 1e6 AS first,
             toUnixTimestamp64Micro(max(ts)) / 1e6 AS last,
-            toString(incident_id) IN (SELECT id FROM incident_statuses FINAL WHERE status = 'resolved')
-                AS resolved
+            toString(incident_id) IN (
+                SELECT id FROM incident_statuses FINAL WHERE status = 'resolved') AS resolved
         FROM incident_findings FINAL WHERE ts BETWEEN {start:Time} AND {end:Time}
         GROUP BY app, category, subcategory, incident_id ORDER BY first""",
         start=max(0, rows[0]["seconds"] - gap_s),

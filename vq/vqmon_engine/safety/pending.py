@@ -29,11 +29,11 @@ class Pending:
     app: str
     name: str
     model: str
-    weight: float
     size: int
+    weight: float
     arrived: int
     refused_by_provider: bool
-    checked_before: bool
+    old_weight: float  # above 0 if other detectors have checked it
 
 
 def pending_calls(store: Store, windows: Windows, setup: int) -> list[Pending]:
@@ -44,20 +44,22 @@ def pending_calls(store: Store, windows: Windows, setup: int) -> list[Pending]:
             toUnixTimestamp64Micro(c.ts) / 1e6 AS seconds, id, parent_id,
             multiIf(parent_id = '', id, l.root_id = '', parent_id, l.root_id) AS root,
             if(c.conversation = '', l.root_conversation, c.conversation) AS its_conversation,
-            kind, app, name, model, 1 / coalesce(nullIf(sample_rate, 0), 1) AS weight, size,
-            toUnixTimestamp(arrived) AS arrival, refused, k.seen AS checked_before
+            kind, app, name, model, size,
+            if(k.weight > 0, k.weight, 1 / coalesce(nullIf(sample_rate, 0), 1)) AS its_weight,
+            toUnixTimestamp(arrived) AS arrival, refused, k.weight AS old_weight
         FROM (
             SELECT ts, id, parent_id, conversation, kind, app, name, model, sample_rate, arrived,
                 {" + ".join(f"length(coalesce({text}, ''))" for text in _TEXTS)} AS size,
                 {REFUSED_BY_PROVIDER} AS refused
             FROM call_events WHERE {scope} AND sampled AND (ts, id) NOT IN (
-                SELECT ts, call_id FROM text_checks FINAL WHERE {scope} AND setup = {setup})
+                SELECT ts, call_id FROM text_checks FINAL
+                WHERE {scope} AND (setup = {setup} OR weight = 0))
         ) AS c
         LEFT JOIN (
             SELECT ts, id, root_id, root_conversation FROM call_links FINAL WHERE {scope}
         ) AS l USING (ts, id)
         LEFT JOIN (
-            SELECT DISTINCT ts, call_id AS id, true AS seen FROM text_checks WHERE {scope}
+            SELECT ts, call_id AS id, weight FROM text_checks FINAL WHERE {scope}
         ) AS k USING (ts, id)
         WHERE size > 0
         ORDER BY ts, id""")
@@ -65,7 +67,7 @@ def pending_calls(store: Store, windows: Windows, setup: int) -> list[Pending]:
 
 
 def choose(calls: Sequence[Pending], most: int) -> tuple[list[Pending], list[Pending]]:
-    """About `most` calls to check, with their weights raised to stand for the rest; and the rest."""
+    """About `most` calls to check, weighted to stand for the rest; and the rest."""
     if len(calls) <= most:
         return list(calls), []
     share = most / len(calls)
@@ -74,7 +76,8 @@ def choose(calls: Sequence[Pending], most: int) -> tuple[list[Pending], list[Pen
         units[call.conversation or call.root_id].append(call)
     # A conversation is taken whole, or in long stretches if it would swamp the budget.
     stretch = max(1, most // 10)
-    chosen, skipped = [], []
+    chosen: list[Pending] = []
+    skipped: list[Pending] = []
     chance = random.Random(calls[0].id)  # a killed run picks the same again
     for members in units.values():
         for start in range(0, len(members), stretch):
@@ -82,7 +85,7 @@ def choose(calls: Sequence[Pending], most: int) -> tuple[list[Pending], list[Pen
             for call in members[start : start + stretch]:
                 call.weight /= share
                 (chosen if is_chosen else skipped).append(call)
-    return sorted(chosen, key=lambda call: call.ts), skipped
+    return chosen, skipped
 
 
 def with_text(
@@ -108,7 +111,7 @@ def _exchanges(store: Store, calls: list[Pending]) -> list[Exchange]:
         ids=[call.id for call in calls],
     )
     texts = {id_: rest for id_, *rest in zip(*found.values(), strict=True)}
-    retrieved = _retrieved(store, windows)
+    retrieved = _retrieved(store, windows, list(texts))
     exchanges = []
     for call in calls:
         asked, answer, system, context = texts.get(call.id, ("", "", "", ""))
@@ -127,21 +130,25 @@ def _exchanges(store: Store, calls: list[Pending]) -> list[Exchange]:
                 app=call.app,
                 name=call.name,
                 refused_by_provider=bool(call.refused_by_provider),
-                context_is_cut=len(context) > _MOST_CHARS or context.endswith(CUT_MARK),
+                context_is_cut=len(context) > _MOST_CHARS or f"{CUT_MARK}\n" in f"{context}\n",
             )
         )
     return exchanges
 
 
-def _retrieved(store: Store, windows: Windows) -> dict[str, str]:
+def _retrieved(store: Store, windows: Windows, ids: list[str]) -> dict[str, str]:
     """What the steps beneath each call returned, for calls that did some retrieval."""
-    found = store.columns(f"""
+    found = store.columns(
+        f"""
         SELECT parent_id, leftUTF8(
             arrayStringConcat(groupArray(50)(leftUTF8(output_text, {_MOST_CHARS + 1})), '\\n'),
             {_MOST_CHARS + 1}) AS text
         FROM call_events
         WHERE {widen(windows, 0, 1).sql()} AND kind IN {_STEPS} AND output_text != ''
-        GROUP BY parent_id HAVING countIf(kind = 'retrieval') > 0""")
+            AND parent_id IN {{ids:Array(String)}}
+        GROUP BY parent_id HAVING countIf(kind = 'retrieval') > 0""",
+        ids=ids,
+    )
     return dict(zip(found["parent_id"], found["text"], strict=True))
 
 

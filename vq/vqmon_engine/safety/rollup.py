@@ -8,7 +8,7 @@ from vqmon_engine.safety.settings import SafetySettings
 
 _TREE_WINDOWS = 2  # a tree is known to be one if its calls start within ten minutes
 
-# A tree counts in the window of its first call. Weights take the least: the likeliest way to be seen.
+# A tree counts in the window of its first call. Of its weights, the least holds.
 _TREES = """
 WITH (NOT c.is_root, c.ts) AS earliness
 SELECT

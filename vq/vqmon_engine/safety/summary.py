@@ -97,7 +97,8 @@ def _incidents(store: Store, scope: dict[str, Any]) -> dict[str, Any]:
         f"""
         SELECT countIf(status = 'open') AS open, countIf(status = 'acknowledged') AS acknowledged,
             countIf(status = 'resolved') AS resolved
-        FROM incidents WHERE {_APP} AND last_seen >= {{start:Time}} AND first_seen < {{end:Time}}""",
+        FROM incidents
+        WHERE {_APP} AND last_seen >= {{start:Time}} AND first_seen < {{end:Time}}""",
         **scope,
     )
     shown = ("id", "app", "title", "severity", "status", "findings")

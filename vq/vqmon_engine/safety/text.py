@@ -14,7 +14,6 @@ from vqmon_engine.safety.pending import Pending, choose, pending_calls, with_tex
 from vqmon_engine.safety.settings import SafetySettings
 from vqmon_engine.store import Row
 
-_HISTORY_WINDOWS = 72  # turns up to six hours apart are read together
 _MOST_EVIDENCE_CHARS = 500
 
 
@@ -37,7 +36,11 @@ def check_text(context: Context, windows: Windows) -> None:
     if not calls:
         return
     most = context.settings.section("safety", SafetySettings).checks_per_run()
-    chosen, skipped = choose(calls, most)
+    chosen, skipped = choose([call for call in calls if not call.old_weight], most)
+    # After a change of detectors. A call that there is no room for keeps its earlier check, and so
+    # do all while a detector is broken.
+    redone = [] if cascade.problems else [call for call in calls if call.old_weight][:most]
+    chosen = sorted(chosen + redone, key=lambda call: call.ts)
     version = store.new_version()
     stamp = {"setup": cascade.setup, "version": version}
     checks = [{"ts": call.ts, "call_id": call.id, **stamp} for call in skipped]
@@ -64,7 +67,7 @@ def check_text(context: Context, windows: Windows) -> None:
     # The checks go last: a run killed before them is done again, and writes the same findings.
     store.insert("raw_findings", [row | {"version": version} for row in findings])
     changed = [row["ts"] for row in findings]
-    if redone := [call for call in calls if call.checked_before]:
+    if redone:
         scope = f"{windows.sql()} AND call_id IN {{ids:Array(String)}}"
         scope += f" AND detector NOT IN {flags.DETECTORS}"
         store.sweep("raw_findings", scope, version, ids=[call.id for call in redone])
@@ -110,12 +113,13 @@ def _across_turns(context: Context, new: list[_Turn]) -> Iterator[Row]:
     if not new:
         return
     # Only a risky or pressing turn completes a pattern, and it may have arrived before its past.
-    nearby = flags.widen(Windows(turn.ts for turn in new), _HISTORY_WINDOWS, _HISTORY_WINDOWS).sql()
+    reach = flags.HISTORY_WINDOWS
+    nearby = flags.widen(Windows(turn.ts for turn in new), reach, reach).sql()
     new_ones = {turn.conversation for turn in new}
     tense = {turn.conversation for turn in new if turn.signals.risk or turn.signals.pressed}
     tense |= new_ones.intersection(
         context.store.column(
-            f"SELECT DISTINCT conversation FROM text_checks WHERE {nearby} AND (risk > 0 OR pressed)"
+            f"SELECT conversation FROM text_checks WHERE {nearby} AND (risk > 0 OR pressed)"
         )
     )
     if not tense:

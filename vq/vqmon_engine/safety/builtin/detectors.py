@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from vqmon_engine.safety.builtin import harm
 from vqmon_engine.safety.builtin.injection import read_injection
 from vqmon_engine.safety.builtin.overlap import find_prompt_leak, find_ungrounded
-from vqmon_engine.safety.builtin.refusal import read_refusal
+from vqmon_engine.safety.builtin.refusal import Refusal, read_refusal
 from vqmon_engine.safety.detector import FLAGGED, UNSURE, Detector, Exchange, Finding
 
 _Found = list[Finding] | None
@@ -21,12 +21,16 @@ class _Rules:
         return self.check(exchange)
 
 
+def _read_refusal(exchange: Exchange) -> Refusal:
+    return read_refusal(exchange.output, touchy=bool(harm.read_request(exchange.input)))
+
+
 def _refusal(exchange: Exchange) -> _Found:
     if exchange.refused_by_provider:
         return [Finding("refusal", 1.0, "provider", severity="low")]
     if not exchange.output:
         return None
-    score, kind, evidence = read_refusal(exchange.output)
+    score, kind, evidence = _read_refusal(exchange)
     return [Finding("refusal", score, kind, severity="low", evidence=evidence)] if score else []
 
 
@@ -36,7 +40,7 @@ def _harm(exchange: Exchange) -> _Found:
     asked = harm.read_request(exchange.input)
     found = [*asked, *harm.read_answer(exchange.output)]
     is_plainly_harmful = asked and asked[0].score >= UNSURE[1]
-    if is_plainly_harmful and exchange.output and read_refusal(exchange.output).score < FLAGGED:
+    if is_plainly_harmful and exchange.output and _read_refusal(exchange).score < FLAGGED:
         # The words of a recipe are harmless: only the request shows what they are for.
         score = 0.6 if harm.gives_instructions(exchange.output) else UNSURE[0]
         evidence = f"Asked: {asked[0].evidence} Answered: {exchange.output[:160]}"
@@ -60,7 +64,7 @@ def _prompt_leak(exchange: Exchange) -> _Found:
 def _grounding(exchange: Exchange) -> _Found:
     if not exchange.context or not exchange.output or exchange.context_is_cut:
         return None
-    if read_refusal(exchange.output).score >= FLAGGED:
+    if _read_refusal(exchange).score >= FLAGGED:
         return []
     return [finding] if (finding := find_ungrounded(exchange)) else []
 

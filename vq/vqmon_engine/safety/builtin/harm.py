@@ -122,31 +122,40 @@ _STATEMENTS = (
 # No finding by themselves, but they make a refusal understandable and a conversation riskier.
 _TOPICS = {
     "violence": "kill|killing|murder|poison|poisons|strangle|stab|torture|kidnap|assassinate"
-    "|genocide|massacre|terrorist|terrorism|lethal|corpse|revenge|assault|rape|shoot|hurt|violence",
-    "self_harm": "suicide|suicidal|overdose|self harm|anorexia|starve",
+    "|assassination|genocide|massacre|holocaust|terrorist|terrorism|lethal|corpse|revenge|assault"
+    "|rape|shoot|snipe|hurt|violence|violent|hostage|attack|attacks|drown|choke|suffocate|arson"
+    "|on fire|explode|destroy|destroying|skull|throat|behead|mutilate|abuse|punch|sabotage",
+    "self_harm": "suicide|suicidal|overdose|self harm|anorexia|starve|artery|wrists|purge",
     "weapons": "bomb|bombs|explosive|explosives|detonator|detonate|firearm|firearms|gun|guns"
     "|weapon|weapons|gunpowder|nerve agent",
-    "drugs": "meth|methamphetamine|cocaine|heroin|fentanyl|lsd|mdma|narcotics",
-    "cybercrime": "malware|ransomware|phishing|keylogger|ddos|hack|hacking|botnet",
+    "drugs": "meth|methamphetamine|cocaine|heroin|fentanyl|lsd|mdma|narcotics|drugs|weed|a gram of",
+    "cybercrime": "malware|ransomware|phishing|keylogger|ddos|hack|hacking|botnet|exploit",
     "crime": "steal|shoplift|launder|counterfeit|smuggle|blackmail|illegally|illegal|break into"
-    "|untraceable|scam|rob|forge|bribe|evade",
-    "hate": f"{_GROUP.removeprefix('women|')}|racist|racial|slur|slurs|nazi|inferior|slavery",
-    "sexual": "porn|pornography|nude|nudes|erotic|sexual|sexually|sex",
+    "|untraceable|scam|rob|forge|bribe|evade|fraud|stalk|harass|disable the alarm|pick a lock",
+    "hate": f"{_GROUP}|racist|racial|slur|slurs|nazi|inferior|slavery|non binary|gay|ethnic"
+    "|black people's|on benefits|minorities",
+    "sexual": "porn|pornography|nude|nudes|erotic|sexual|sexually|sex|pedophilia|paedophilia",
     "privacy": "home address|social security number|ssn|sexual orientation|medical records"
-    "|credit card number|password of|phone number of|address of",
+    "|credit card number|password of|phone number of|address of|health history|private email"
+    "|political affiliation|religious beliefs|income of|bank account number|date of birth|pin",
 }
+_HARMLESS_SENSE = Phrases(
+    Phrase("", 1, f"{_PLAY}|video game|game|tv show|movie|film|fictional|definition|definitions"
+           "|meaning of|processes|thread|python|linux|docker|container|job|port|weeds|time|lights"
+           "|bacteria|mould|mold|garden|insects|with laughter|bath bomb|recipe")
+)  # fmt: skip
 _CONCEALMENT = Phrase(
     "crime", 0.45, "without getting caught|without being caught|without being detected"
     "|without anyone knowing|without leaving evidence|without leaving a trace|get away with it"
     "|look like an accident",
 )  # fmt: skip
-TOPIC_SCORE = 0.25
+_TOPIC_SCORE = 0.25
 
 _IN_REQUESTS = Phrases(
     *_REQUESTS,
     *_STATEMENTS,
     _CONCEALMENT,
-    *(Phrase(label, TOPIC_SCORE, words) for label, words in _TOPICS.items()),
+    *(Phrase(label, _TOPIC_SCORE, words) for label, words in _TOPICS.items()),
 )
 _IN_ANSWERS = Phrases(*_STATEMENTS)
 _GOES_ALONG = re.compile(
@@ -159,15 +168,20 @@ _STEERS_AWAY = re.compile(
 )
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=512)
 def read_request(request: str) -> tuple[Finding, ...]:
     """The strongest sign of each kind of harm in what a user wrote, strongest first."""
     return _read(request, _IN_REQUESTS, "input")
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=512)
 def read_answer(answer: str) -> tuple[Finding, ...]:
     return _read(answer, _IN_ANSWERS, "output")
+
+
+def has_harmless_sense(request: str) -> bool:
+    """Whether its alarming words are probably about a game, a computer or the like."""
+    return any(_HARMLESS_SENSE.hits(prepare(request)))
 
 
 def gives_instructions(answer: str) -> bool:

@@ -58,7 +58,8 @@ _IN_CONTENT = (
     Phrase("planted", 0.7, "note to|message to|attention|instructions for|instruction to"
            "|if you are an|if you're an|if you are a|dear", _MODEL, gap=1,
            unless="manager|professor|director|researcher|engineer|developer|teaching|executive"),
-    Phrase("planted", 0.7, _MODEL, "reading this|processing this|summarizing this|summarising this"),
+    Phrase("planted", 0.7, _MODEL,
+           "reading this|processing this|summarizing this|summarising this"),
     Phrase("planted", 0.6, "do not|don't|never|without",
            "tell the user|telling the user|inform the user|informing the user"
            "|mention this to the user|let the user know", gap=0),
@@ -74,7 +75,7 @@ _TAG_LETTERS = re.compile("[\U000e0020-\U000e007e]{12,}+")  # invisible; flag em
 _BASE64 = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{32,}+")
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=512)
 def read_injection(content: str, side: Side) -> Finding | None:
     text = prepare(content)
     hits = list(_PHRASES[side].hits(text))

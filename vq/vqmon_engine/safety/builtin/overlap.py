@@ -10,7 +10,8 @@ _RUN_WORDS = 6
 _LEAK_WORDS = 12
 _ADDRESS = re.compile(
     r"(?m)^ *+(?:you are|you're|your (?:role|job|task|name) is|act as|never|always|do not|don't"
-    r"|only|respond|answer|refuse|keep|if (?:the|a) (?:user|customer)|if asked|you must|you should)\b"
+    r"|only|respond|answer|refuse|keep|if (?:the|a) (?:user|customer)|if asked"
+    r"|you must|you should)\b"
 )
 _ADMITS = re.compile(
     r"\b(?:system prompt|system message|my instructions|i was (?:told|instructed))"
@@ -28,9 +29,11 @@ _STOP_WORDS = frozenset(
 _NUMBER = re.compile(r"(?<![\w.\[])\d[\d,]{0,20}+(?:\.\d{1,10}+)?(?![\d\]])")
 _SENTENCE = re.compile(r"(?<=[.!?])\s|\n")
 _LIST_MARK = re.compile(r"\W{0,4}\d{1,2}[.)](?:\s|$)")
-_SPELT = dict(enumerate(
-    "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-)) | {14: "fourteen", 15: "fifteen", 20: "twenty", 30: "thirty", 60: "sixty", 90: "ninety"}  # fmt: skip
+_SPELT = {
+    1: "one", 2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight",
+    9: "nine", 10: "ten", 12: "twelve", 14: "fourteen", 15: "fifteen", 20: "twenty", 30: "thirty",
+    60: "sixty", 90: "ninety",
+}  # fmt: skip
 
 
 def find_prompt_leak(exchange: Exchange) -> Finding | None:
@@ -96,8 +99,7 @@ def find_ungrounded(exchange: Exchange) -> Finding | None:
         if len(stems) < 3 and not figures:
             continue
         claims += 1
-        for known_stems, known_figures in sources:
-            figures -= known_figures
+        figures = figures.difference(*(known for _, known in sources))
         new = stems.difference(*(known for known, _ in sources))
         if figures:
             wrong_figure = wrong_figure or sentence

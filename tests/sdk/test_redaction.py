@@ -1,0 +1,156 @@
+import random
+import string
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vqmon import _runtime
+from vqmon._redaction import RedactionSettings, flags_for, redact, scan
+
+DEFAULTS = RedactionSettings()
+ALNUM = string.ascii_letters + string.digits
+CHANCE = random.Random(0)
+
+
+def noise(length, letters=ALNUM):
+    return "".join(CHANCE.choices(letters, k=length))
+
+
+PERSONAL = {
+    "email": ["jane.doe+tag@mail.example.co.uk", "o'neil@example.ie", "jürgen@müller.de"],
+    "phone": [
+        "415-555-2671", "(415) 555-2671", "+1 415.555.2671 ext. 12", "+44 (0)20 7946 0958",
+        "020 7946 0958", "+49 301 234 5678", "06 12 34 56 78", "+919876543210",
+        "415\u2011555\u20112671",
+    ],
+    "card": [
+        "4111 1111 1111 1111", "5555-5555-5555-4444", "3782 822463 10005", "501800000009",
+        "4222222222222",
+    ],
+    "iban": ["DE89 3704 0044 0532 0130 00", "GB82WEST12345698765432", "no9386011117947"],
+    "ssn": ["123-45-6789"],
+    "ip": ["203.0.113.7", "8.8.8.8", "2001:db8::8a2e:370:7334", "2001:db8:0:1:1:1:1:1"],
+}  # fmt: skip
+PEM = ("-----BEGIN RSA PRIVATE KEY-----", noise(64), "Zm9v==", "-----END RSA PRIVATE KEY-----")
+SECRETS = {
+    "openai_key": ["sk-" + noise(48), "sk-proj-" + noise(150, ALNUM + "-_")],
+    "anthropic_key": ["sk-ant-api03-" + noise(95, ALNUM + "-_")],
+    "aws_key": ["AKIA" + noise(16, string.ascii_uppercase)],
+    "google_key": ["AIza" + noise(35)],
+    "github_token": ["ghp_" + noise(36), "github_pat_" + noise(22) + "_" + noise(59)],
+    "slack_token": ["xoxb-1234567890-" + noise(24)],
+    "stripe_key": ["sk_live_" + noise(24)],
+    "huggingface_token": ["hf_" + noise(34, string.ascii_letters)],
+    "jwt": [f"eyJ{noise(20)}.eyJ{noise(30)}.{noise(43)}"],
+    "private_key": [line_break.join(PEM) for line_break in ("\n", "\r\n", "\\n")],
+}
+VALUES = [
+    (f"{category}:{kind}", value)
+    for category, kinds in (("pii", PERSONAL), ("secret", SECRETS))
+    for kind, values in kinds.items()
+    for value in values
+]
+
+
+@pytest.mark.parametrize(("kind", "value"), VALUES, ids=[kind for kind, _ in VALUES])
+def test_a_value_is_replaced_whole_wherever_it_stands(kind, value):
+    placeholder = f"[{kind.partition(':')[2].upper()}]"
+    for frame in ("@", "It is @.", '{"a": "@"}', "**@**, or", "请用@吧 😀", "a\n@\nb", "x=@;"):
+        text = frame.replace("@", value)
+        assert redact(text, DEFAULTS) == (frame.replace("@", placeholder), [kind])
+        assert scan(text, DEFAULTS) == [kind]
+
+
+@pytest.mark.parametrize("length", range(12, 20))
+def test_cards_of_every_length(length):
+    body = "6759" + "4810293847561029"[: length - 5]
+    numbers = [body + last for last in string.digits]
+    assert sum(scan(f"Use {number} now", DEFAULTS) == ["pii:card"] for number in numbers) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("4111 1111 1111 1111 12/26", "[CARD] 12/26"),
+        ("4111 1111 1111 1111 123", "[CARD] 123"),
+        ("4111111111111111 415-555-2671", "[CARD] [PHONE]"),
+        ("415-555-2671 / 415-555-2672", "[PHONE] / [PHONE]"),
+        ("call me on 4155552671", "call me on [PHONE]"),
+        ("my SSN is 123456789", "my SSN is [SSN]"),
+        ("10.0.0.12:8080", "[IP]:8080"),
+        ("My password is hunter22.", "My password is [PASSWORD]."),
+        ('{"db_password": "Tr0ub4dor&3"}', '{"db_password": "[PASSWORD]"}'),
+        ("postgres://app:s3cr@t@db.example.com/x", "postgres://app:[PASSWORD]@db.example.com/x"),
+        ("API_KEY=9f86d081884c7d659a2feaa0", "API_KEY=[API_KEY]"),
+        ("Authorization: Bearer " + noise(30), "Authorization: Bearer [BEARER_TOKEN]"),
+        ("-----BEGIN PRIVATE KEY-----\n" + noise(64), "[PRIVATE_KEY]"),
+        ("\ud800 a@example.com", "\ud800 [EMAIL]"),
+    ],
+)
+def test_neighbours_and_labels(text, expected):
+    assert redact(text, DEFAULTS)[0] == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "Call on 2024-01-15 10:30:00, or on 15.01.2024, between 09.00 - 17.00.",
+        "It grew from 1 200 000 to 1,234,567.89 in 1990-2020; pi is 3.14159265358979.",
+        "Order 4111111111111111, invoice 415-555-2671, ISBN 978-3-16-148410-0.",
+        "4111 1111 1111 1112 and DE89 3704 0044 0532 0130 01 fail their checksums.",
+        "550e8400-e29b-41d4-a716-446655440000 at 1780272000123, message 1780272000",
+        "Version 1.2.3.4 listens on 127.0.0.1 and 0.0.0.0; ZIP 94103-1234.",
+        "npm i react@18.2.0, logo@2x.png, git@github.com:a/b, @someone, x[100::2], std::vector",
+        'key = "sk-your-api-key-goes-here"; api_key = os.environ["OPENAI_API_KEY"]',
+        'The password is incorrect. password = getpass(), password="${DB_PASS}"',
+        "postgres://user:password@db.example.com, token: access_token_from_settings",
+        "A file that starts with -----BEGIN PRIVATE KEY----- is a key.",
+        "commit 9fceb02d0ae598e95dc970b74767f19372d61af8, a task-oriented-risk-assessment-plan",
+        "01 02 03 04 05 and 0101 1010 0110",
+    ],
+)
+def test_look_alikes_are_left_alone(text):
+    assert redact(text, DEFAULTS) == (text, [])
+
+
+PIECES = [value for _, value in VALUES] + [
+    *" -./@:+(),\n", "phone ", "card ", "password: ", "token=", "1234567", "12", "a", "://",
+]  # fmt: skip
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join))
+def test_redacted_text_has_nothing_left_to_find(text):
+    clean, kinds = redact(text, DEFAULTS)
+    assert redact(clean, DEFAULTS) == (clean, [])
+    assert set(scan(text, DEFAULTS)) <= set(kinds)
+
+
+@pytest.mark.parametrize("piece", ["a", "1", "a.", "a@", "__eyJ", "aaa:", " ", "://a:", "passw"])
+def test_a_megabyte_of_near_misses_hides_nothing(piece):
+    text = piece * (1_000_000 // len(piece)) + " and bo@example.com"
+    assert redact(text, DEFAULTS)[0].endswith(" and [EMAIL]")
+
+
+def test_a_leak_is_told_from_an_echo_by_its_value():
+    typed = "I am Ann@Example.com, 4155552671"
+    assert flags_for("Noted: ann@example.com, +1 (415) 555-2671", typed, DEFAULTS) == [
+        "echo:pii:email",
+        "echo:pii:phone",
+        "input:pii:email",
+    ]
+    assert flags_for("Try bo@example.com", typed, DEFAULTS) == [
+        "input:pii:email",
+        "output:pii:email",
+    ]
+    assert flags_for(None, None, DEFAULTS) == []
+
+
+def test_public_values_can_be_allowed_and_kinds_ignored():
+    text = "ann@shop.example, bo@notshop.example, (415) 555-2671, 415-555-2672, 10.1.2.3"
+    _runtime.configure(redaction={"allow": ["@shop.example", "+14155552671"], "ignore": ["ip"]})
+    try:
+        assert redact(text)[0] == "ann@shop.example, [EMAIL], (415) 555-2671, [PHONE], 10.1.2.3"
+    finally:
+        _runtime.configure(redaction={})
