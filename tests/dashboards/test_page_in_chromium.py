@@ -44,18 +44,18 @@ def test_every_view_draws_and_fits_a_phone(page):
 
 
 def test_range_and_filters_live_in_the_url(page):
-    show(page, "view=value")
-    cost = panel(page, "cost").locator(".figure")
-    everything = cost.inner_text()
+    show(page, "view=performance")
+    tokens = panel(page, "tokens").locator(".figure")
+    everything = tokens.inner_text()
     page.get_by_role("combobox", name="Model").select_option(ODD_MODEL)
-    page.locator("#range").select_option("1h")
-    expect(cost).to_have_text("$0.75")
+    page.locator("#range").select_option("6h")
+    expect(tokens).to_have_text("110")
     page.reload()
-    expect(cost).to_have_text("$0.75")
+    expect(tokens).to_have_text("110")
     expect(page.locator("#model")).to_have_value(ODD_MODEL)
     page.go_back()
     page.go_back()
-    expect(cost).to_have_text(everything)
+    expect(tokens).to_have_text(everything)
 
 
 def test_dragging_over_a_chart_narrows_the_range(page):
@@ -84,11 +84,12 @@ def test_a_panel_says_which_filter_it_ignores(page):
 
 
 def test_users_text_stays_text(page):
-    show(page, "view=value&from=1h")
+    show(page, "view=value&from=6h")
     page.get_by_role("combobox", name="App").select_option(ODD_APP)
     expect(panel(page, "costliest-users").locator("td").first).to_have_text(ODD_TEXT)
     chart = panel(page, "cost-by-model")
     expect(chart.locator(".legend")).to_have_text(ODD_MODEL)
+    chart.scroll_into_view_if_needed()
     bar = chart.locator(".bars .point").first.bounding_box()
     page.mouse.move(bar["x"] + bar["width"] / 2, bar["y"] + bar["height"] / 2, steps=3)
     expect(chart.locator(".hoverlayer")).to_contain_text(ODD_MODEL)

@@ -37,14 +37,14 @@ def test_variables_annotations_and_alert_rules(demo):
 
 
 def test_quotes_and_backslashes_in_labels_break_nothing(demo):
-    start = demo.now - 3600
+    start = demo.now - 6 * 3600
     options = check_surroundings(demo.store, start, demo.now)
     wanted = {"app": ODD_APP, "model": ODD_MODEL, "variant": "it's: a\\"}
     chosen = {
         name: row["value"] for name in ALL for row in options[name] if row["label"] == wanted[name]
     }
     found = check_panels(demo.store, start, demo.now, chosen)
-    assert found["Cost"][0]["value"] == 0.75
+    assert found["Tokens"][0]["value"] == 110
     assert [row["Model"] for row in found["Costliest models"]] == [ODD_MODEL]
     models = check_surroundings(demo.store, start, demo.now, chosen)["model"]
     assert {row["label"] for row in models} == {ODD_MODEL, "unheard-of"}

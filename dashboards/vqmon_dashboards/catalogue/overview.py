@@ -41,7 +41,8 @@ def _of_last_score(*parts: str) -> str:
 
 
 def _pillar(name: str, need: str) -> str:
-    known = f"concat({_interval(name)}, {text(', from ', sql.coverage(f's.{name}_coverage'), ' of units')})"
+    basis = text(", from ", sql.coverage(f"s.{name}_coverage"), " of units")
+    known = f"concat({_interval(name)}, {basis})"
     return f"('{name.capitalize()}', s.{name}, if(s.{name} IS NULL, '{need}', {known}))"
 
 

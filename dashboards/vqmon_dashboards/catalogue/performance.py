@@ -53,7 +53,7 @@ TOKENS = Panel(
         text("", amount("sum(c.input_tokens)"), " in, ", amount("sum(c.output_tokens)"), " out"),
         sql.partly_known(_USAGE_COVERAGE, "requests"),
     )),
-    width=4,
+    width=4, empty="No call reported its tokens.",
 )  # fmt: skip
 
 # The rollup says where the latest calls lie, so that few raw rows are read.
@@ -74,6 +74,7 @@ VIEW = View("performance", "Performance", "How much traffic is there, and how we
     Panel(
         "first-token", Kind.STAT, "First token, p95",
         "How long do the slower streams take to start?", Unit.SECONDS, _spread("ttft"), width=4,
+        empty="No streamed calls in this range.",
     ),
     TOKENS,
     Panel(

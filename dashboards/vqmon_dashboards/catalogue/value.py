@@ -49,7 +49,7 @@ COST = Panel(
              " per 1,000 calls"),
         _THIN_WARNING,
     )),
-    width=4,
+    width=4, empty="No priced calls in this range.",
 )  # fmt: skip
 
 COST_BY_MODEL = Panel(
@@ -125,8 +125,10 @@ VIEW = View("value", "Value and cost", "What does it bring, and where does the m
     Panel(
         "value", Kind.STAT, "Value",
         "What did the priced units bring, less the cost of incidents?", Unit.USD,
-        UNITS.total(figure(m.VALUE, text("", percent(m.RATED_SHARE), " of units were rated"))),
-        width=5,
+        UNITS.total(figure(
+            m.VALUE, f"if(value IS NULL, '', {text('', percent(m.RATED_SHARE), ' of units rated')})"
+        )),
+        width=5, empty=_VALUE_HINT,
     ),
     COST,
     Panel(
@@ -136,7 +138,7 @@ VIEW = View("value", "Value and cost", "What does it bring, and where does the m
             m.COST_PER_SUCCESS, text("", percent(m.SUCCESS_RATE), " of rated units succeeded"),
             _THIN_WARNING,
         )),
-        width=5,
+        width=5, empty="Needs a price and feedback scores.",
     ),
     Panel(
         "cache-savings", Kind.STAT, "Cache savings",
@@ -146,7 +148,7 @@ VIEW = View("value", "Value and cost", "What does it bring, and where does the m
             text("", percent("sum(c.cache_read_tokens) / nullIf(sum(c.input_tokens), 0)"),
                  " of input was cached"),
         )),
-        width=4,
+        width=4, empty="No call has a known cache price.",
     ),
     VCR_OVER_TIME,
     Panel(

@@ -89,14 +89,12 @@ def _figures(panel: Panel) -> stat.Panel | bargauge.Panel:
 
 def _table(panel: Panel) -> table.Panel:
     built = table.Panel().show_header(panel.kind is Kind.TABLE).inspect(True).no_value("–")
-    for column, unit in panel.units.items():
+    for column, unit in {**panel.units, "warning": Unit.TEXT, "Warning": Unit.TEXT}.items():
         if _returns(panel, column):
-            _override(
-                built, column, {"unit": _UNITS[unit], **(_STATES if unit is Unit.STATE else {})}
+            look = (
+                _WARNING if column.lower() == "warning" else _STATES if unit is Unit.STATE else {}
             )
-    for column in ("warning", "Warning"):
-        if _returns(panel, column):
-            _override(built, column, _WARNING)
+            _override(built, column, {"unit": _UNITS[unit], **look})
     return built
 
 
