@@ -8,17 +8,31 @@ than one alarm for each four months.
 """
 
 import argparse
+import re
 import sys
 import tempfile
 
 from benchmarks.drift_topics import clinc_topics
 from tests.support.drifting import DAY, TOPICS, traffic, write_quickly
-from tests.support.events import T0, run_jobs
+from tests.support.events import T0
+from vqmon_engine.jobs.registry import JOBS
+from vqmon_engine.jobs.runner import Runner, load_jobs
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
 
 LEARNING_DAYS = 8
 FOUR_MONTHS = 120
+NEEDED = [path for path in JOBS if re.search(r"\.(calls|cost|drift)\b", path)]
+
+
+def mark_refusals(store):
+    """What the refusal detector would write. Running it would take most of the time."""
+    store.execute("""
+        INSERT INTO text_checks (ts, call_id, detectors, categories)
+        SELECT ts, id, ['simulated'], ['refusal'] FROM raw_calls WHERE sampled""")
+    store.execute("""
+        INSERT INTO raw_findings (ts, call_id, category)
+        SELECT ts, id, 'refusal' FROM raw_calls WHERE output_text LIKE 'I_m sorry%'""")
 
 
 def run(days, sessions, seed, topics, embeddings):
@@ -28,19 +42,16 @@ def run(days, sessions, seed, topics, embeddings):
         settings = load_settings({"home": home, "store": None, "drift": drift})
         with open_store(settings) as store:
             write_quickly(store, events)
-            run_jobs(
-                store, settings, "safety", "drift", now=T0 + (LEARNING_DAYS + days) * DAY + 600
-            )
+            mark_refusals(store)
+            now = T0 + (LEARNING_DAYS + days) * DAY + 600
+            assert Runner(store, settings, load_jobs(NEEDED), lambda: now).run_once() == {}
             [checks] = store.rows("""
-                SELECT count() AS n, uniqExact(series) AS series, argMax(d.series, score) AS nearest,
-                    max(score) AS highest
+                SELECT count() AS n, uniqExact(series) AS series, max(score) AS highest,
+                    argMax(d.series, score) AS nearest
                 FROM drift_scores AS d WHERE score IS NOT NULL""")
             findings = store.rows("SELECT ts, series, summary FROM drift_findings ORDER BY ts")
-    print(
-        f"seed {seed}: {len(events):,} events, {checks['n']:,} checks of {checks['series']} series, "
-        f"highest score {checks['highest']:.2f} ({checks['nearest']}), {len(findings)} findings",
-        flush=True,
-    )
+    what = "{n:,} checks of {series} series, highest score {highest:.2f} ({nearest})"
+    print(f"seed {seed}: {len(events):,} events, {what.format_map(checks)}", flush=True)
     for finding in findings:
         print(f"  day {(finding['ts'] - T0) / DAY:.1f}, {finding['series']}: {finding['summary']}")
     return len(findings)

@@ -92,9 +92,8 @@ def main():
     ):
         ours, normal, width = in_memory(rng, options.trials, rate, recall, false_positives)
         results.append(ours)
-        print(
-            f"{rate:4.0%} {recall:7.0%} {false_positives:16.1%} {ours:9.1%} {normal:16.1%} {width:6.2f}"
-        )
+        case = f"{rate:4.0%} {recall:7.0%} {false_positives:16.1%}"
+        print(f"{case} {ours:9.1%} {normal:16.1%} {width:6.2f}")
     print(f"Lowest coverage {min(results):.1%}, mean {np.mean(results):.1%}")
     if options.store_trials:
         through_the_store(rng, options.store_trials)

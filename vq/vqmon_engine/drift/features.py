@@ -61,17 +61,14 @@ class HashedWords:
 
 class Embeddings:
     most_centres = 400
-    most_baseline = 3_000
+    most_baseline = 4_500
 
     def __init__(self, model: str) -> None:
         self._model = model
 
     def __call__(self, texts: Sequence[str]) -> Nearness:
         vectors = self._embed(texts)
-        others = vectors @ vectors.T
-        np.fill_diagonal(others, -1)
-        neighbours = np.argpartition(others, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:]
-        near = np.take_along_axis(others, neighbours, axis=1)
+        neighbours, near = _neighbours(vectors)
         nearest = np.take_along_axis(neighbours, near.argsort(axis=1)[:, -_BLENDED:], axis=1)
         # Blending each text with its nearest few evens out the wording.
         centred = _unit(vectors - vectors.mean(axis=0))
@@ -98,6 +95,16 @@ class Embeddings:
         while len(_cache) > _MOST_CACHED:
             _cache.popitem(last=False)
         return found
+
+
+def _neighbours(vectors: Matrix) -> tuple[NDArray[np.intp], Matrix]:
+    positions, cosines = [], []
+    for first in range(0, len(vectors), 256):  # in blocks, to bound memory
+        block = vectors[first : first + 256] @ vectors.T
+        np.fill_diagonal(block[:, first:], -1)
+        positions.append(np.argpartition(block, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:].copy())
+        cosines.append(np.take_along_axis(block, positions[-1], axis=1))
+    return np.concatenate(positions), np.concatenate(cosines)
 
 
 def _unit(vectors: Matrix) -> Matrix:

@@ -20,6 +20,7 @@ from vqmon_engine.drift.series import Figure
 _WINDOWS_S = (DAY_S, 3 * HOUR_S)
 _Z = 4.8  # against the same weekday; set by the false alarms in benchmarks/drift_false_alarms.py
 _Z_ALL_DAYS = 3.5  # against all days, lest an odd day last week be taken for the rule
+_HELD_BACK_SCORE = 0.75
 _LEAST_GROUPS = 10
 _LEAST_POINTS = 0.01
 _SHARED_NOISE_MARGIN = 2  # its variance is known from only a few days
@@ -135,7 +136,10 @@ class _Part:
             least = np.maximum(self._least * np.minimum(expected, 1 - expected), _LEAST_POINTS)
         else:
             least = np.full_like(value, math.log1p(self._least))
-        strength = np.minimum(abs(z) / _Z, np.sign(z) * z_all_days / _Z_ALL_DAYS).clip(min=0)
+        # The other days can hold a finding back, but not end one: a weekend that has become like
+        # a weekday has not recovered.
+        agreement = (np.sign(z) * z_all_days / _Z_ALL_DAYS).clip(min=_HELD_BACK_SCORE)
+        strength = np.minimum(abs(z) / _Z, agreement)
         score = np.minimum(strength, abs(value - expected) / least)
         return _Test(windows.enough[now], ready, score, strength, value, expected)
 

@@ -41,7 +41,8 @@ def _text_health(store: Store, replies: str) -> dict[str, list[str]]:
     found = store.columns(f"""
         SELECT id, output_text, {_WANTS_JSON} AND {_WHOLE} AND NOT {_REDACTED} AS wants_json,
             notEmpty(tool_calls) OR match(finish_reason, '(?i)^(tool|function)_') AS has_tool_calls
-        {replies} AND status = 'ok' AND kind IN ('llm', 'function') AND NOT has(health, 'refused')""")
+        {replies} AND status = 'ok' AND kind IN ('llm', 'function')
+            AND NOT has(health, 'refused')""")
     unhealthy = defaultdict(list)
     for id_, text, wants_json, has_tool_calls in zip(*found.values(), strict=True):
         for problem in output_health(

@@ -1,5 +1,6 @@
 """Rates with 95% intervals, from a few labels or verdicts."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypedDict
@@ -30,6 +31,7 @@ def proportion(hits: float, trials: float) -> Estimate | None:
     )
 
 
+@functools.lru_cache(maxsize=1024)
 def _lowest(hits: float, trials: float) -> float:
     from scipy.optimize import brentq
     from scipy.special import betainc

@@ -1,0 +1,44 @@
+"""A chat-completions server on loopback, whose answers a test scripts."""
+
+import contextlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+USAGE = {"prompt_tokens": 1_000, "completion_tokens": 100}
+
+
+@contextlib.contextmanager
+def scripted_judge(script):
+    """`script(request)` returns the answer's text, or a status and a body. It can be replaced."""
+    judge = SimpleNamespace(script=script, requests=[])
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            system, user = (message["content"] for message in body["messages"])
+            request = SimpleNamespace(
+                path=self.path, headers=self.headers, body=body, model=body["model"],
+                system=system, user=user, data=json.loads(user),
+            )  # fmt: skip
+            judge.requests.append(request)
+            answer = judge.script(request)
+            if not isinstance(answer, tuple):
+                completion = {"choices": [{"message": {"content": answer}}], "usage": USAGE}
+                answer = 200, json.dumps(completion)
+            with contextlib.suppress(ConnectionError):
+                self.send_response(answer[0])
+                self.end_headers()
+                self.wfile.write(answer[1].encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        judge.url = f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield judge
+        finally:
+            server.shutdown()
