@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _LOG_EVERY_S = 300
 _MAX_TOPICS = 1000
 _HANDOVER_S = 2.0
+_LONGEST_FLUSH_S = 86_400.0
 
 _log = logging.getLogger("vqmon")
 _settings: "Settings | None" = None
@@ -51,14 +52,14 @@ def configure(**settings: Any) -> None:
     writer.reconfigured()
 
 
-def flush(timeout: float = 5) -> bool:
+def flush(timeout: float | None = 5) -> bool:
     """Wait until every event so far is in the spool and acknowledged by each destination.
 
     Returns False if that took longer than `timeout` seconds. Delivery then goes on.
     """
     from vqmon._delivery import writer
 
-    return writer.flush(timeout)
+    return writer.flush(_LONGEST_FLUSH_S if timeout is None else min(timeout, _LONGEST_FLUSH_S))
 
 
 def on_reset(callback: Callable[[], object]) -> None:

@@ -12,8 +12,8 @@ import pytest
 from tests.support.clickhouse_front import Front
 from tests.support.delivery import ids, numbers, run_app, spooled, until
 from tests.support.events import FIGURE_JOBS, call, run_jobs, write
-from tests.support.services import ROOT
-from tests.support.traffic import assert_same_figures, figures, nth_event
+from tests.support.services import ROOT, free_port
+from tests.support.repeatable import assert_same_figures, figures, nth_event
 from vqmon._errors import VqmonError
 from vqmon_engine.jobs import Job, leadership
 from vqmon_engine.jobs.registry import JOBS
@@ -80,6 +80,13 @@ def test_with_a_wrong_password_events_wait_and_the_log_hides_it(url):
     assert "AUTHENTICATION_FAILED" in log
     assert "hunter2" not in log
     assert ids(spooled(url)) == ["0"]
+
+
+def test_an_outage_takes_one_line_of_the_apps_log():
+    export = f"clickhouse://127.0.0.1:{free_port()}/vqmon"
+    log = run_app("emit(0); flush(1)", export=export, spool__exit_timeout_s=60).stderr
+    assert len(log.splitlines()) == 1
+    assert "Connection refused" in log
 
 
 def test_the_stores_and_the_jobs_own_tests_pass_over_http(server):

@@ -1,4 +1,4 @@
-"""Kills each part of app -> Kafka -> worker -> ClickHouse under load, and compares with a clean run.
+"""Kills each part of app -> Kafka -> worker -> ClickHouse under load, then compares to a clean run.
 
 VQMON_TEST_OUTAGE_S is how long the destinations stay down: 60 in CI, otherwise 5.
 """
@@ -15,7 +15,7 @@ from tests.support.delivery import VQMON, finish, killed_at_end, start_app, unti
 from tests.support.events import FIGURE_JOBS, run_jobs, write
 from tests.support.kafka import Broker
 from tests.support.services import ROOT
-from tests.support.traffic import assert_same_figures, figures, nth_event
+from tests.support.repeatable import assert_same_figures, figures, nth_event
 from vqmon._delivery.spool import Spool
 from vqmon_engine.jobs.registry import JOBS
 from vqmon_engine.jobs.runner import Runner, load_jobs
@@ -27,7 +27,7 @@ OUTAGE_S = float(os.environ.get("VQMON_TEST_OUTAGE_S") or (60 if os.environ.get(
 APP = f"""
 import pathlib, select
 sys.path.insert(0, {str(ROOT)!r})
-from tests.support.traffic import nth_event
+from tests.support.repeatable import nth_event
 from vqmon._delivery.writer import settle
 
 made = int(pathlib.Path("made").read_text())
@@ -48,9 +48,8 @@ def made():
 
 def stored(store):
     with contextlib.suppress(StoreError):
-        return store.value(
-            "SELECT (SELECT uniqExact(id) FROM raw_calls) + (SELECT uniqExact(id) FROM raw_feedback)"
-        )
+        tables = ("raw_calls", "raw_feedback")
+        return sum(store.value(f"SELECT uniqExact(id) FROM {table}") for table in tables)
     return 0
 
 
@@ -64,12 +63,16 @@ def test_nothing_is_lost_or_doubled_when_every_part_is_killed(tmp_path, settings
             stack.enter_context(open_store(load_settings({"store": f"{front.url}/{database}"})))
             for database in ("through_kafka", "direct")
         )
-        log = stack.enter_context((tmp_path / "workers.log").open("a"))
+        log_file = tmp_path / "workers.log"
+        log = stack.enter_context(log_file.open("a"))
 
         def start_worker():
             environment = os.environ | {"VQMON_STORE": f"{front.url}/through_kafka"}
+            others = log_file.read_text().count("Reading")
             worker = subprocess.Popen([VQMON, "ingest", topic], env=environment, stderr=log)
-            return stack.enter_context(killed_at_end(worker))
+            stack.enter_context(killed_at_end(worker))
+            until(lambda: log_file.read_text().count("Reading") > others)
+            return worker
 
         def start_load():
             app = start_app(APP, export=f"{topic} {front.url}/direct")

@@ -17,6 +17,7 @@ import msgspec
 
 from vqmon._delivery import files
 from vqmon._delivery.losses import Ledger, drop_event, tally
+from vqmon._errors import VqmonError
 
 Send = Callable[[list[bytes]], object]
 
@@ -108,7 +109,11 @@ class Backlog:
         """Send what is there now. If another is doing so, wait for it or return 0."""
         if not self.sizes():
             return 0
-        with files.File(self.folder / "lock", os.O_CREAT) as turn:
+        try:
+            turn = files.File(self.folder / "lock", os.O_CREAT)
+        except OSError as error:
+            raise VqmonError(f"cannot use the spool in {self.folder}: {error.strerror}") from None
+        with turn:
             while not turn.lock(timeout=0.1 if wait else 0):
                 if not wait or stop.is_set():
                     return 0
@@ -152,7 +157,7 @@ class Backlog:
             name, size = todo.popitem()
             try:
                 segment = files.File(self.folder / name)
-            except FileNotFoundError:
+            except (FileNotFoundError, PermissionError):  # evicted, or written by another user
                 continue
             batch.finished.append(segment)
             # An empty one may be so new that its writer has yet to lock it.

@@ -43,8 +43,8 @@ class Pump:
         self._overflow_seen = 0
         self._errors_seen: Counter[str] = Counter()
 
-    def cycle(self) -> None:
-        self.progress_at = time.monotonic()
+    def cycle(self) -> bool:
+        """Work off what is in the queue now. Returns whether that went well."""
         requests = [self.requests.popleft() for _ in range(len(self.requests))]
         try:
             self.run_hooks()
@@ -63,9 +63,12 @@ class Pump:
                     request.tickets = {o: o.ask(request.deadline) for o in pipeline.outlets}
         except Exception:
             _runtime.internal_error("writer")
+            return False
         finally:
             for request in requests:
                 request.is_answered = True
+        self.progress_at = time.monotonic()
+        return True
 
     def run_hooks(self) -> None:
         for hook in idle_hooks:
@@ -92,7 +95,7 @@ class Pump:
                         events.append(item)
                     else:
                         events += item.to_events()
-                except Exception:
+                except BaseException:  # the app's objects may raise anything, and we must go on
                     _runtime.internal_error("building an event")
                     failed += 1
         if pipeline is None:

@@ -6,12 +6,13 @@ deadline, and the app's threads touch neither disk nor network.
 
 import atexit
 import contextlib
+import math
+import queue
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
 from vqmon import _runtime
@@ -22,7 +23,7 @@ _TICK_S = 0.05
 _WAKE_ITEMS = 128
 _PAUSE_ITEMS = 512  # few, since an item may keep a whole reply alive
 _MAX_ITEMS = 50_000
-_STALLED_S = 2.0
+_STALLED_S = 5.0
 _HANDOFF_S = 0.5
 _LAST_WRITE_S = 0.25
 _DEFAULT_PAUSE_S = 0.01
@@ -41,9 +42,9 @@ class _Writer:
         self.thread: threading.Thread | None = None
         self.starting = threading.Lock()
         self.turn = threading.Lock()
-        self.signals: SimpleQueue[None] = SimpleQueue()
+        self.signals: queue.SimpleQueue[None] = queue.SimpleQueue()
         self.hands_off = False
-        self.exit_spent_s = 0.0
+        self.exit_began_at = self.exit_paused_at = -math.inf
         self.has_exited = False
 
     def wake(self) -> None:
@@ -53,9 +54,11 @@ class _Writer:
     def run(self) -> None:
         while not self.has_exited:
             with self.turn:
-                self.pump.cycle()
-            if len(_queue) < _WAKE_ITEMS and not self.pump.requests:
-                with contextlib.suppress(Empty):
+                is_sound = self.pump.cycle()
+            if not is_sound:
+                time.sleep(_TICK_S)
+            elif len(_queue) < _WAKE_ITEMS and not self.pump.requests:
+                with contextlib.suppress(queue.Empty):
                     self.signals.get(timeout=_TICK_S)
 
     def run_here(self, timeout: float) -> None:
@@ -100,6 +103,7 @@ def start() -> None:
     try:
         if writer.thread is None:
             writer.pump.progress_at = time.monotonic()
+            writer.signals = queue.SimpleQueue()  # anew, as gevent may have patched it by now
             writer.hands_off = _may_be_terminated()
             thread = threading.Thread(target=writer.run, name="vqmon writer", daemon=True)
             with contextlib.suppress(RuntimeError):  # out of threads, or Python is exiting
@@ -141,7 +145,7 @@ def flush(timeout: float, *, patient: bool = True) -> bool:
 
 def reconfigured() -> None:
     if _writer.thread:
-        settle(_STALLED_S)  # which also closes the old files
+        settle(_DEFAULT_EXIT_S)  # which also closes the old files
     elif _runtime.settings().export:
         start()  # there may be a backlog to send, or a port to open
 
@@ -204,24 +208,26 @@ def _wait(is_done: Callable[[], bool], deadline: float) -> None:
 
 def _flush_for_exit() -> None:
     """Runs when the main thread ends and again at exit, within one budget of time."""
-    writer, started = _writer, time.monotonic()
+    writer = _writer
+    if time.monotonic() > writer.exit_paused_at + _DEFAULT_EXIT_S:  # other threads have run on
+        writer.exit_began_at = time.monotonic()
     try:
         if writer.thread is None:
             writer.pump.run_hooks()
             if writer.thread is None and not _queue:
                 return
         if writer.pump.pipeline is None:  # the budget is known once the settings are read
-            settle(_DEFAULT_EXIT_S - writer.exit_spent_s)
+            settle(writer.exit_began_at + _DEFAULT_EXIT_S - time.monotonic())
         pipeline = writer.pump.pipeline
         budget = pipeline.spool.limits.exit_timeout_s if pipeline else _DEFAULT_EXIT_S
-        left = started + budget - writer.exit_spent_s - time.monotonic()
+        left = writer.exit_began_at + budget - time.monotonic()
         if left > 0:
             flush(left, patient=False)
         if not writer.is_stalled():
             settle(_LAST_WRITE_S)
     except Exception:
         _runtime.internal_error("exit")
-    writer.exit_spent_s += time.monotonic() - started
+    writer.exit_paused_at = time.monotonic()
 
 
 def _exit() -> None:

@@ -1,11 +1,13 @@
 """The exporter for clickhouse://user:password@host:8123/database."""
 
 import gzip
+import re
 from typing import TYPE_CHECKING
 
 from vqmon._errors import VqmonError, missing_extra
 from vqmon._events import decode
 from vqmon.exporting import Exporter, Settings
+from vqmon_exporters import client_log
 from vqmon_exporters.clickhouse.connection import connect, database_of
 from vqmon_exporters.clickhouse.tables import Rejected, write_events, write_rejected
 from vqmon_exporters.urls import split_url
@@ -27,6 +29,7 @@ class ClickHouseExporter(Exporter):
             import clickhouse_connect.driver.httpclient  # noqa: F401
         except ImportError:
             raise missing_extra("clickhouse", "Exporting to ClickHouse") from None
+        client_log.capture("clickhouse_connect", "urllib3")
         self._url = url
         self._client: Client | None = None
 
@@ -47,16 +50,18 @@ class ClickHouseExporter(Exporter):
     def _insert(self, table: str, lines: bytes) -> None:
         from clickhouse_connect.driver.exceptions import DatabaseError
 
-        if self._client is None:
-            self._client = connect(self._url, timeout_s=_TIMEOUT_S)
-            self._client.database = database_of(self._url)
+        database = database_of(self._url)
         block = gzip.compress(lines, compresslevel=1)
         try:
+            if self._client is None:
+                self._client = connect(self._url, timeout_s=_TIMEOUT_S)
+                self._client.database = database
             self._client.raw_insert(table, None, block, fmt="JSONEachRow", compression="gzip")
         except DatabaseError as error:
             if "UNKNOWN_TABLE" not in str(error) and "UNKNOWN_DATABASE" not in str(error):
-                raise
+                # The URL in it lists every setting, and would crowd the cause out of the log.
+                raise VqmonError(re.sub(r" with url: \S+", "", str(error))) from error
             raise VqmonError(
-                f"the database {self._client.database} has no vqmon tables yet: run `vqmon serve` "
+                f"the database {database} has no vqmon tables yet: run `vqmon serve` "
                 "or `vqmon compute` with VQMON_STORE set to it"
             ) from None

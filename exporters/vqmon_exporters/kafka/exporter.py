@@ -9,7 +9,7 @@ from typing import Any
 
 from vqmon._errors import SettingsError, VqmonError
 from vqmon.exporting import Exporter, Settings, TooLarge
-from vqmon_exporters.kafka import client_log
+from vqmon_exporters import client_log
 from vqmon_exporters.kafka.connection import connection
 
 _MESSAGE_BYTES = 256 << 10
@@ -22,7 +22,7 @@ class KafkaExporter(Exporter):
         self._topic, self._options, table = connection(url, settings)
         from kafka import codec
 
-        client_log.capture()
+        client_log.capture("kafka")
         self._compression = table.compression
         if not getattr(codec, f"has_{table.compression}")():
             raise SettingsError(
@@ -43,7 +43,7 @@ class KafkaExporter(Exporter):
         except (MessageSizeTooLargeError, RecordListTooLargeError):
             raise TooLarge from None
         except Exception as error:
-            cause = client_log.cause()
+            cause = client_log.kafka_cause()
             self.close()  # the spool retries, so nothing is to stay queued in here
             if isinstance(error, KafkaError):
                 raise VqmonError(f"{error}. {cause}") from error

@@ -1,17 +1,17 @@
-"""The schema and the jobs in a Replicated database: the embedded engine, with a real ZooKeeper.
+"""The schema as a Replicated database gets it, on the embedded engine with a real ZooKeeper.
 
-The embedded engine serves no parts to other replicas, so there is one replica.
+That engine has no port for other replicas, so it refuses a Replicated database and keeps Replicated
+tables read-only. This shows that each definition is accepted, and nothing about replication.
 """
 
+import contextlib
+import socket
+
 from tests.support.clickhouse_front import Front
-from tests.support.events import run_jobs, write
+from tests.support.delivery import until
 from tests.support.servers import Server, classpath, java
 from tests.support.services import free_port
-from tests.support.traffic import assert_same_figures, figures, nth_event
-from vqmon_engine.jobs.runner import Runner
-from vqmon_engine.settings import load_settings
-from vqmon_engine.store import open_store
-from vqmon_exporters.clickhouse.connection import connect
+from vqmon_engine.store import Store, backends, schema
 
 ZOOKEEPER = (
     "org.apache.zookeeper:zookeeper:3.9.5",
@@ -19,11 +19,9 @@ ZOOKEEPER = (
     "org.xerial.snappy:snappy-java:1.1.10.7",
 )
 CONFIG = """<clickhouse>
-    <zookeeper><node><host>127.0.0.1</host><port>{port}</port></node></zookeeper>
-    <macros><shard>1</shard><replica>a</replica></macros>
-    <interserver_http_host>127.0.0.1</interserver_http_host>
-    <interserver_http_port>{unused}</interserver_http_port>
-    <tcp_port>{unused}</tcp_port>
+    <zookeeper><node><host>127.0.0.1</host><port>PORT</port></node></zookeeper>
+    <default_replica_path>/vqmon/{table}</default_replica_path>
+    <default_replica_name>only</default_replica_name>
 </clickhouse>"""
 
 
@@ -37,28 +35,27 @@ def zookeeper(folder):
     return Server(java(classpath(*ZOOKEEPER), main, folder / "zoo.cfg"), port, folder / "zoo.log")
 
 
-def test_a_replicated_database_gives_the_same_figures(tmp_path, settings):
-    events = [nth_event(n) for n in range(600)]
+def is_serving(port):
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 5) as keeper:
+        keeper.sendall(b"srvr")
+        return b"Zookeeper version" in keeper.recv(1000)
+
+
+def test_every_table_and_view_is_accepted_in_its_replicated_form(tmp_path):
     config = tmp_path / "config.xml"
     with zookeeper(tmp_path) as keeper:
-        config.write_text(CONFIG.format(port=keeper.port, unused=free_port()))
+        until(lambda: is_serving(keeper.port))
+        config.write_text(CONFIG.replace("PORT", str(keeper.port)))
         with Front(tmp_path / "clickhouse", config) as front:
-            connect(front.url).command(
-                "CREATE DATABASE copy ENGINE = Replicated('/vqmon', '{shard}', '{replica}')"
+            store = Store(backends.server(f"{front.url}/copy"), "server")
+            for script in schema.migrations().values():
+                for statement in schema._statements(script):
+                    store.execute(schema._adapt(statement, replicated=True))
+            tables = store.column(
+                "SELECT name FROM system.tables WHERE database = 'copy' AND engine LIKE '%MergeTree'"
             )
-            with open_store(load_settings({"store": f"{front.url}/copy"})) as store:
-                engines = store.column(
-                    "SELECT DISTINCT engine FROM system.tables "
-                    "WHERE database = 'copy' AND engine LIKE '%MergeTree'"
-                )
-                assert engines
-                assert all(engine.startswith("Replicated") for engine in engines)
-                for batch in (events[:400], events[:400], events[200:]):
-                    write(store, batch)
-                    run_jobs(store, settings)
-                assert Runner(store, settings).run_once() == {}
-                found = figures(store)
-    with open_store(settings) as clean:
-        write(clean, events)
-        assert Runner(clean, settings).run_once() == {}
-        assert_same_figures(found, figures(clean))
+            assert "raw_calls" in tables
+            assert sorted(store.column("SELECT table FROM system.replicas")) == sorted(tables)
+            for view in ("calls", "feedback", "findings", "incidents", "alerts", "unit_sums"):
+                assert store.value(f"SELECT count() FROM {view}") == 0
+            store.backend.close()

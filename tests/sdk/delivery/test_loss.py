@@ -89,7 +89,7 @@ def test_a_bad_event_harms_no_other():
     code = r"""
         class Broken:
             def to_events(self):
-                raise KeyError("broken")
+                raise SystemExit
         class Secret:
             def __repr__(self):
                 return "hunter2"

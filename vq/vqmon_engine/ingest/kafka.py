@@ -13,7 +13,7 @@ from vqmon._settings import Settings
 from vqmon_engine.ingest.events import Ingested, ingest, ingest_lines
 from vqmon_engine.store import Store, StoreError, open_store
 from vqmon_exporters.clickhouse.tables import Rejected
-from vqmon_exporters.kafka import client_log
+from vqmon_exporters import client_log
 from vqmon_exporters.kafka.connection import connection
 
 _log = logging.getLogger("vqmon.ingest")
@@ -44,7 +44,7 @@ class Worker:
         """Consume until `stop`. A fault at the start raises; later ones are waited out."""
         from kafka.errors import KafkaError
 
-        client_log.capture(this_thread=True)
+        client_log.capture("kafka", this_thread=True)
         try:
             self._open_store()
             consumer = self._connect()
@@ -55,7 +55,7 @@ class Worker:
                     consumer.close(autocommit=False, timeout_ms=5_000)
         except KafkaError as error:
             brokers = ",".join(self._options["bootstrap_servers"])
-            problem = f"{error}. {client_log.cause()}".strip()
+            problem = f"{error}. {client_log.kafka_cause()}".strip()
             raise VqmonError(f"cannot read {self._topic} from {brokers}: {problem}") from None
         finally:
             self._close_store()
@@ -88,7 +88,7 @@ class Worker:
                 self._commit(consumer)
             if lines:
                 active_at = time.monotonic()
-            if complaint := client_log.cause():
+            if complaint := client_log.kafka_cause():
                 warn("kafka", f"the Kafka client reports: {complaint}")
             # The embedded engine admits one process, so give other commands a turn.
             is_due = not lines or time.monotonic() > self._opened_at + _HOLD_EMBEDDED_S
