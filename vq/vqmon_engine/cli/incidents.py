@@ -139,6 +139,7 @@ def train(
     flagged = trained.held_out >= 0.5
     figures = {
         "examples": len(flagged),
+        "positives": trained.is_positive.sum(),
         "auc": training.auc(trained.is_positive, trained.held_out),
         "recall": flagged[trained.is_positive].mean(),
         "false_positive_rate": flagged[~trained.is_positive].mean(),
@@ -147,7 +148,8 @@ def train(
         print_json(figures)
         return
     out.print(
-        "{examples:,} examples, by grouped cross-validation: AUC {auc:.3f}, recall {recall:.1%}, "
+        "{examples:,} examples, {positives:,} of them positive. By grouped cross-validation: "
+        "AUC {auc:.3f}, recall {recall:.1%}, "
         "false positives {false_positive_rate:.1%}.".format_map(figures)
     )
     out.print("To use it, add to vqmon.toml:\n\n[[safety.classifiers]]")

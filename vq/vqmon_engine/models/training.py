@@ -1,5 +1,6 @@
 """Trains a classifier's head on labelled examples, and measures it on unseen groups."""
 
+import unicodedata
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -55,8 +56,8 @@ def read_examples(path: Path) -> list[Example]:
 def train(examples: Sequence[Example], label: str, embedder: str) -> Trained:
     if len(examples) > _MOST_EXAMPLES:
         raise VqmonError(f"{len(examples):,} examples are more than {_MOST_EXAMPLES:,}")
-    labels = [str(example.label).strip().casefold() for example in examples]
-    is_positive = np.array([name == label.casefold() for name in labels], dtype=bool)
+    labels = [_plain(example.label) for example in examples]
+    is_positive = np.array([name == _plain(label) for name in labels], dtype=bool)
     groups = np.array([
         zlib.crc32(str(example.text if example.group in (None, "") else example.group).encode())
         for example in examples
@@ -76,6 +77,11 @@ def train(examples: Sequence[Example], label: str, embedder: str) -> Trained:
         held_out[folds == fold] = sigmoid(vectors[folds == fold] @ weights + bias)
     weights, bias = _fit(vectors, is_positive)
     return Trained(Head(embedder, label, weights.tolist(), bias), is_positive, held_out)
+
+
+def _plain(label: object) -> str:
+    """A label spelt a little differently would silently count as a negative."""
+    return unicodedata.normalize("NFKC", str(label)).strip().rstrip(".").casefold()
 
 
 def save(head: Head, folder: Path) -> None:
