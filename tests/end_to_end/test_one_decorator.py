@@ -19,7 +19,8 @@ client = openai.OpenAI(base_url=sys.argv[1], api_key="none")
 @vqmon.monitor
 def answer(question):
     messages = [{"role": "user", "content": question}]
-    return client.chat.completions.create(model="gpt-4o", messages=messages).choices[0].message.content
+    reply = client.chat.completions.create(model="gpt-4o", messages=messages)
+    return reply.choices[0].message.content
 
 for _ in range(int(sys.argv[2])):
     assert answer("What is the capital of France?") == "Paris."
@@ -92,7 +93,8 @@ def test_tokens_cost_and_vcr(cli, base_url, home):
 
         until(lambda: scraped_vcr() == [pytest.approx(vcr)])
         assert client.get("/page/pulse").json()["has_calls"]
-        sql = "SELECT id, input_tokens, cache_read_tokens, output_tokens, cost_usd FROM calls ORDER BY ts"
+        columns = "id, input_tokens, cache_read_tokens, output_tokens, cost_usd"
+        sql = f"SELECT {columns} FROM calls ORDER BY ts"
         rows = map(json.loads, cli("query", "--json", sql).stdout.splitlines())
         assert [list(row.values()) for row in rows] == [
             [id_, 1000, 400, 200, pytest.approx(CALL_USD)] for id_ in ids

@@ -21,8 +21,9 @@ def test_text_is_redacted_and_users_hashed_once(store):
         load_settings({"user_key": "key"}),
         call(user="ann", output_text=f"Ask {EMAIL}", sample_rate=0.2),
         call(user=hash_user("ann", "key"), context_text=EMAIL, flags=[], sample_rate=0.2),
-        call(),
+        call(tags={"owner": EMAIL, "n": 1}),
     )
+    assert {"owner": "[EMAIL]", "n": "1"} in store.column("SELECT tags FROM calls")
     assert store.columns(
         "SELECT user, coalesce(output_text, context_text) AS text, flags, scan_rate "
         "FROM raw_calls ORDER BY id"

@@ -56,6 +56,9 @@ def test_one_person_goes_everywhere_and_stays_gone(store, key):
 
     assert forget(store, settings, "annabel") == (4, 2, False)
     assert tables_with(store, *traces) == set()
+    if store.kind == "embedded":
+        old = "SELECT count() FROM system.parts WHERE NOT active AND table = 'raw_findings'"
+        assert store.value(old) == 0
     assert store.column("SELECT call_id FROM review_labels") == [bob]
     assert tables_with(store, "cauliflower") >= {"raw_calls", "raw_findings", "dead_letters"}
     assert not store.value(

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import itertools
 import json
 import lzma
 
@@ -8,7 +9,9 @@ import pytest
 
 from tests.support.events import T0, call
 from vqmon._errors import VqmonError
+from vqmon._events import Call
 from vqmon_engine.ingest import textfiles
+from vqmon_engine.ingest.coercion import Coercion, plain_call
 from vqmon_engine.ingest.files import load_file
 from vqmon_engine.ingest.notation import Notation
 from vqmon_engine.ingest.textfiles import open_text
@@ -138,6 +141,18 @@ def test_types_are_inferred_and_unused_columns_named(store, load):
     assert loaded.notes == ["ignored inptu_tokens (did you mean input_tokens?)"]
     assert store.value("SELECT score FROM feedback JOIN calls ON call_id = calls.id") == 0.5
     assert store.value("SELECT energy_j FROM raw_gpu") == 9
+
+
+def test_the_short_cut_for_plain_rows_reads_them_as_the_long_way_does():
+    odd = ["NULL", "NaN", "n/a", "007", "7.0", "1.234", "1e3", "1.2E+17", "0.5", "TRUE", "46174"]
+    odd += ["OK", "tool", "a\0b", '{"a": 1}', "2026-06-01", "20260601", "1780272000000", "1"]
+    taken = 0
+    for name, value in itertools.product(Call.__struct_fields__, odd):
+        cells = {"id": "a", "ts": str(T0), "duration_s": "1.5", name: value}
+        if short := plain_call(cells):
+            assert short == Coercion(Notation()).event(cells, str), cells
+            taken += 1
+    assert taken > 100
 
 
 def test_a_cut_archive_loads_what_it_has_and_says_so(load):

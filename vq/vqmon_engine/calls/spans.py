@@ -11,6 +11,7 @@ import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from vqmon_engine.jobs import WINDOW_S, Windows
 from vqmon_engine.store import Store
@@ -25,15 +26,20 @@ _MAX_DEPTH = 200
 _NEIGHBOURS = 8
 _REACH_S = 1800  # how long before its request the SDK's row for a function may start
 _OUTCOME = "toString((input_tokens, output_tokens, status = 'error'))"
-# What the SDK's row and a span must share to be one request, and how far their times may differ.
+
+
+class _Rule(NamedTuple):
+    """What makes a row of the SDK and a span one request."""
+
+    key: str  # what they share, or '' where the rule does not apply
+    slack_s: float  # how far their times may differ
+    is_fallback: bool = True  # only needed where one of them lacks a response id
+
+
 _TWIN_RULES = (
-    ("response_id", "response_id", 600),
-    (f"if(trace_id = '', '', concat(trace_id, {_OUTCOME}))", f"concat(trace_id, {_OUTCOME})", 600),
-    (
-        f"if(trace_id = '', concat(request_model, {_OUTCOME}), '')",
-        f"concat(request_model, {_OUTCOME})",
-        0.25,
-    ),
+    _Rule("response_id", 600, is_fallback=False),
+    _Rule(f"if(trace_id = '', '', concat(trace_id, {_OUTCOME}))", 600),
+    _Rule(f"if(trace_id = '' OR {_IS_SPAN}, concat(request_model, {_OUTCOME}), '')", 0.25),
 )
 
 
@@ -69,11 +75,12 @@ def settle(store: Store, windows: Windows) -> None:
     _hide(store, (span for trace in traces for span in _seen_twice(trace)))
     if not all(sources):
         for rule in _TWIN_RULES:
-            _hide(store, _twins(store, around, *rule))
-        with_hidden = f"""
-            SELECT trace_id FROM raw_calls
-            WHERE {around.sql()} AND {_IS_SPAN} AND {_HIDDEN % around.sql()}"""
-        _hide(store, (span for trace in _traces(store, with_hidden) for span in _husks(trace)))
+            _hide(store, _twins(store, around, rule))
+        emptied = f"""
+            WITH {_HIDDEN % around.sql()} AS hidden
+            SELECT trace_id FROM raw_calls WHERE {around.sql()} AND {_IS_SPAN} GROUP BY trace_id
+            HAVING max(hidden) AND NOT min(hidden) AND min(hidden OR input_tokens IS NULL)"""
+        _hide(store, (span for trace in _traces(store, emptied) for span in _husks(trace)))
 
 
 def _load(store: Store, scope: Windows, condition: str, key: str) -> Iterable[_Call]:
@@ -188,28 +195,27 @@ def _seen_twice(trace: _Trace) -> Iterator[_Call]:
                 yield span
 
 
-def _twins(
-    store: Store, scope: Windows, own_key: str, span_key: str, slack_s: float
-) -> Iterator[_Call]:
+def _twins(store: Store, scope: Windows, rule: _Rule) -> Iterator[_Call]:
     """The spans whose request the SDK recorded too. Each of its rows stands for one span."""
-    own = f"kind = 'llm' AND NOT {_IS_SPAN} AND {own_key} != ''"
-    spans = f"kind = 'llm' AND {_IS_SPAN}"
-    keys = f"""
-        SELECT {span_key} FROM raw_calls
-        WHERE {scope.sql()} AND {spans} AND NOT {_HIDDEN % scope.sql()}
-        INTERSECT DISTINCT SELECT {own_key} FROM raw_calls WHERE {scope.sql()} AND {own}"""
+    shared = f"""
+        kind = 'llm' AND {rule.key} IN (
+            SELECT {rule.key} AS common FROM raw_calls
+            WHERE {scope.sql()} AND kind = 'llm' AND common != '' GROUP BY common
+            HAVING max({_IS_SPAN} AND NOT {_HIDDEN % scope.sql()}) AND NOT min({_IS_SPAN})
+                AND (NOT {rule.is_fallback} OR max(response_id = ''))
+        )"""
     recorded: dict[str, list[_Call]] = defaultdict(list)
-    for call in _load(store, scope, f"{own} AND {own_key} IN ({keys})", own_key):
+    for call in _load(store, scope, f"{shared} AND NOT {_IS_SPAN}", rule.key):
         bisect.insort(recorded[call.key], call, key=_start)
     if not recorded:
         return
     pairs = []
-    for span in _load(store, scope, f"{spans} AND {span_key} IN ({keys})", span_key):
+    for span in _load(store, scope, f"{shared} AND {_IS_SPAN}", rule.key):
         calls = recorded[span.key]
         middle = bisect.bisect(calls, span.start, key=_start)
         for call in calls[max(0, middle - _NEIGHBOURS) : middle + _NEIGHBOURS]:
             distance = abs(call.start - span.start) + abs(call.end - span.end)
-            if distance <= slack_s and _may_be_one(call, span):
+            if distance <= rule.slack_s and _may_be_one(call, span):
                 # A span without usage may only wrap the real one.
                 pairs.append(((not span.has_usage, distance), call, span))
     taken: set[_Call] = set()

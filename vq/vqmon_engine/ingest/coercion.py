@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import functools
 import json
 import math
 import re
@@ -11,8 +12,8 @@ from typing import Any, get_args
 import msgspec
 import msgspec.inspect as types
 
-from vqmon._events import Event, decode
-from vqmon_engine.ingest.notation import Notation, epoch_seconds
+from vqmon._events import Call, Event, decode
+from vqmon_engine.ingest.notation import OBVIOUS_NUMBER, UNIX_SECONDS, Notation, epoch_seconds
 from vqmon_engine.ingest.privacy import TEXT_FIELDS
 from vqmon_engine.ingest.spreadsheets import column_name
 
@@ -161,6 +162,38 @@ class Coercion:
             return title[:60] + (f" (did you mean {guess[0]}?)" if guess else "")
 
         return ", ".join(map(describe, sorted(self.ignored)))
+
+
+def plain_call(cells: dict[str, str]) -> Call | None:
+    """A short cut for a row of a table that needs no care."""
+    plan = _plan(tuple(cells))
+    if plan is None or cells.get("type", "call") != "call":
+        return None
+    if not plan.fullmatch("\0".join(cells.values())):
+        return None
+    try:
+        return msgspec.convert(cells, Call, strict=False)
+    except ValueError:
+        return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(keys: tuple[str, ...]) -> re.Pattern[str] | None:
+    """What a call's cells under `keys`, joined by NUL, look like when each has one reading."""
+    fields = _FIELDS["call"]
+    if not {"id", "duration_s"} <= set(keys) <= {"type", *fields}:
+        return None
+    nulls = "|".join(map(re.escape, _NULL_IN_FIGURES | _NULL_ANYWHERE))
+    patterns = []
+    for key in keys:
+        if key == "ts":
+            patterns.append(rf"{UNIX_SECONDS}|\d{{4}}-[^\0]+")
+        elif key in NUMBER_FIELDS:
+            patterns.append(OBVIOUS_NUMBER)
+        else:
+            is_odd_id = r"|\d+\.0|\d[\d.,]*e\+\d+" if key in _IDS else ""
+            patterns.append(rf"(?!(?i:{nulls}{is_odd_id})(?:\0|\Z))[^\0]{{1,40000}}")
+    return re.compile("\0".join(f"(?:{pattern})" for pattern in patterns), re.ASCII)
 
 
 def _by_field(row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:

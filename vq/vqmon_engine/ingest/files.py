@@ -24,6 +24,7 @@ from vqmon_engine.ingest.coercion import (
     Coercion,
     field_name,
     load_json,
+    plain_call,
 )
 from vqmon_engine.ingest.events import ingest
 from vqmon_engine.ingest.notation import DateOrder, DecimalMark, Notation
@@ -168,12 +169,14 @@ class _Reader:
         for row in table:
             self._batch.size += len(row.text)
             self._rows_read += 1
-            cells = {dotted.get(name, name): cell for name, cell in row.cells.items()}
+            cells = {dotted.get(n, n): c for n, c in row.cells.items()} if dotted else row.cells
             if row.problem:
                 # With the columns out of line, any cell may be the user.
                 text = "" if self._hides_users else row.text.encode(errors="replace").decode()
                 user = cells.get("user", "").encode(errors="replace").decode()
                 self._reject(row.line, row.problem, {"row": text.strip(), "user": user})
+            elif event := plain_call(cells):
+                self._batch.events.append(event)
             else:
                 self._add(row.line, cells)
             yield

@@ -13,6 +13,8 @@ DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy"]
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+OBVIOUS_NUMBER = r"\d+(\.\d\d?|\.\d{4,})?|(0|\d{4,})\.\d{3}"
+_OBVIOUS = re.compile(OBVIOUS_NUMBER, re.ASCII)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _SPACED = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _GROUPED = {
@@ -21,6 +23,8 @@ _GROUPED = {
 }
 _ENOUGH_EVIDENCE = 200
 
+UNIX_SECONDS = r"[1-3]\d{9}(\.\d+)?"
+_UNIX_SECONDS = re.compile(UNIX_SECONDS, re.ASCII)
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})(?!\d)\.?", re.ASCII)
 _NAMED_DATE = re.compile(
     r"(?:[a-z]{3,9},? )??(?:(\d\d?)[ -]([a-z]{3})[a-z]*|([a-z]{3})[a-z]*\.? (\d\d?)),?[ -](\d{4})"
@@ -50,7 +54,7 @@ class Notation:
 
     def number(self, text: str, *, whole: bool = False) -> float:
         """Raises ValueError with the reason. `whole` says that the cell holds a count."""
-        if text.isascii() and text.isdigit():
+        if _OBVIOUS.fullmatch(text):
             return float(text)
         bare = _bare(text)
         readings = _readings(bare)
@@ -70,11 +74,13 @@ class Notation:
     def time(self, text: str) -> float:
         """Unix seconds. A time without a zone is in UTC. Raises ValueError with the reason."""
         text = text.strip()
-        if _readings(_bare(text)):
-            return self._epoch(text)
+        if _UNIX_SECONDS.fullmatch(text):
+            return float(text)
         if text[4:5] == "-" or text[8:9] == "T":
             with contextlib.suppress(ValueError):
                 return to_seconds(text)
+        if _readings(_bare(text)):
+            return self._epoch(text)
         plain = " ".join(text.lower().split())
         date = _NUMERIC_DATE.match(plain) or _NAMED_DATE.match(plain)
         clock = date and _CLOCK.fullmatch(plain, date.end())

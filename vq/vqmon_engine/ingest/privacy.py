@@ -1,6 +1,7 @@
 """Redacts text and hashes users on arrival, since not every sender is our SDK."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 
 from vqmon._calls.identity import hash_user
 from vqmon._events import Call, Event
@@ -8,16 +9,22 @@ from vqmon._redaction import RedactionSettings, flags_for, redact
 from vqmon._settings import Settings
 
 TEXT_FIELDS = ("input_text", "output_text", "system_text", "context_text")
+_STEPS = ("tool", "retrieval")
 
 
 def protect(events: Iterable[Event], settings: Settings) -> None:
     """Changes the events in place. Doing it twice changes nothing more."""
     key = settings.user_key
+    # The same few tags and users come again and again.
+    tag = functools.cache(functools.partial(redacted, settings=settings))
+    user = functools.cache(functools.partial(stored_user, settings=settings))
     for event in events:
         if type(event) is not Call:
             continue
         if key and event.user:
-            event.user = stored_user(event.user, settings)
+            event.user = user(event.user)
+        if event.tags:
+            event.tags = {k: tag(v) if isinstance(v, str) else v for k, v in event.tags.items()}
         if event.input_text or event.output_text or event.system_text or event.context_text:
             _protect_text(event, settings)
 
@@ -33,16 +40,19 @@ def redacted(text: str, settings: Settings) -> str:
 
 
 def flags(said: str | None, typed: str | None, settings: Settings, kind: object) -> list[str]:
-    if kind in ("tool", "retrieval"):
+    if kind in _STEPS:
         said, typed = None, said  # what a step finds is the model's input, not its answer
     return flags_for(said, typed, settings.section("redaction", RedactionSettings))
 
 
 def _protect_text(call: Call, settings: Settings) -> None:
+    names: Sequence[str] = TEXT_FIELDS
     if call.flags is None:
         # Only calls that came with text can be scanned here.
         call.flags = flags(call.output_text, call.input_text, settings, call.kind)
         call.scan_rate = call.sample_rate
-    for name in TEXT_FIELDS:
+        if not call.flags and call.kind not in _STEPS:
+            names = ("system_text", "context_text")  # the others have just proved clean
+    for name in names:
         if text := getattr(call, name):
             setattr(call, name, redacted(text, settings))

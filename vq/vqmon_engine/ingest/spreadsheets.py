@@ -22,7 +22,7 @@ from vqmon_engine.ingest.textfiles import MAX_LINE_BYTES, TextFile
 _SEPARATORS = (",", ";", "\t", "|")
 _HEADER_WITHIN_LINES = 50
 _DAMAGED = re.compile("[\ud800-\udfff]")
-_AS_TEXT = re.compile(r'="(.*)"')  # how a spreadsheet is told to keep leading zeros
+_AS_TEXT = re.compile(r'\A="(.*)"\Z')  # how a spreadsheet is told to keep leading zeros
 
 
 class NoHeaderError(VqmonError):
@@ -72,15 +72,16 @@ class Table:
         )
 
     def __iter__(self) -> Iterator[Row]:
+        has_repeats = len(set(self.names)) < len(self.names)
         for line, text, cells, problem in self._records():
-            cells = [cell.strip() for cell in cells]
+            cells = list(map(str.strip, cells))
             if not problem and not self._is_data(cells):
                 continue
-            named: dict[str, str] = {}
-            for name, cell in zip(self.names, cells, strict=False):
-                if cell.startswith('="') and (match := _AS_TEXT.fullmatch(cell)):
-                    cell = match[1]
-                if cell and named.setdefault(name, cell) != cell and name:
+            if '="' in text:
+                cells = [_AS_TEXT.sub(r"\1", cell) for cell in cells]
+            named = dict(itertools.compress(zip(self.names, cells, strict=False), cells))
+            for name, cell in zip(self.names, cells, strict=False) if has_repeats else ():
+                if name and cell and named[name] != cell:
                     problem = f"two columns named `{name}` disagree"
             named.pop("", None)
             yield Row(line, named, problem or self._problem(text, cells), text)

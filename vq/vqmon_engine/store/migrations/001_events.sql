@@ -60,7 +60,7 @@ CREATE TABLE IF NOT EXISTS raw_calls (
     INDEX arrival arrived TYPE minmax
 )
 ENGINE = ReplacingMergeTree PARTITION BY toYYYYMM(ts) ORDER BY (ts, id)
-SETTINGS fsync_after_insert = 1
+SETTINGS fsync_after_insert = 1, min_bytes_for_wide_part = 33554432  -- one file to sync an insert
 COMMENT 'figures';
 
 -- Finds a call by id. Small granules keep scattered look-ups cheap.
@@ -131,8 +131,7 @@ SELECT
     if(c.flags = [''], NULL, coalesce(nullIf(c.scan_rate, 0), 1)) AS scan_rate,
     coalesce(c.input_text, c.output_text, c.context_text) IS NOT NULL AS sampled
 FROM (
-    SELECT *,
-        SHA256(if(user = '', concat('call:', id), user)) IN (SELECT user_hash FROM forgotten) AS erase
+    SELECT *, SHA256(if(user = '', 'call:' || id, user)) IN (SELECT user_hash FROM forgotten) AS erase
     FROM inbox_calls
 ) AS c;
 
