@@ -94,7 +94,7 @@ def test_a_topic_that_comes_goes_or_grows_is_found_but_not_a_weekly_one(
     cluster = most_changed(HashedWords(), *samples)
     assert (cluster.score >= 1) == is_found
     if is_found:
-        assert cluster.value - cluster.expected == pytest.approx(now - other, rel=0.4)
+        assert cluster.value - cluster.expected == pytest.approx(now - other, abs=0.08)
 
 
 @pytest.mark.parametrize("text", ["hello", "12345 !!!"])
@@ -104,7 +104,7 @@ def test_texts_that_are_all_the_same_are_no_drift(text):
 
 def test_a_new_topic_is_found_in_a_script_without_spaces():
     old, new = ["我的订单在哪里", "如何申请退款", "忘记密码怎么办"], "比特币价格会涨吗"
-    assert most_changed(HashedWords(), [new, *old] * 30, old * 40, old * 200).examples[0] % 4 == 0
+    assert most_changed(HashedWords(), [new, *old] * 30, old * 40, old * 200).members[0] % 4 == 0
 
 
 def test_the_evidence_is_a_close_bound_on_the_binomial_tail():
@@ -126,4 +126,4 @@ def test_embeddings_find_a_new_clinc_domain_at_a_tenth():
     recent, weekday, other = texts[-PROMPTS:], texts[:PROMPTS], texts[PROMPTS:-PROMPTS]
     cluster = most_changed(Embeddings(DEFAULT_EMBEDDER), recent, weekday, other)
     assert cluster.score >= 1
-    assert (cluster.examples < 30).mean() >= 0.7
+    assert (cluster.members[:10] < 30).mean() >= 0.7

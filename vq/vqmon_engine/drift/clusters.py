@@ -21,7 +21,6 @@ _LEAST_POINTS = 0.02
 _LEAST_ODDS_RATIO = 2
 _LOSS_CENTRES = 30
 _SIZES = np.unique(np.geomspace(4, 2_000, 19).round().astype(int))
-_EXAMPLES = 10
 
 Positions = NDArray[np.intp]
 
@@ -35,7 +34,7 @@ class Cluster(NamedTuple):
     score: float  # 1 or more is a finding
     value: float  # its share of the recent texts
     expected: float
-    examples: Positions
+    members: Positions  # of the clearest cluster, the most typical first
 
 
 def most_changed(
@@ -71,30 +70,30 @@ def _scan(near: Matrix, ahead: Positions, groups: tuple[Positions, ...], grows: 
     tries = math.log10(edges.size)
     needed = -math.log10(_GROWTH_LEVEL if grows else _LOSS_LEVEL)
     scores = (evidence(now, before) - tries) / needed
+    is_weekly = np.zeros((len(near), 1), dtype=bool)
     if weekday.total:
         on_weekday = evidence(now, weekday)
         # Where this weekday always stands out, the other days prove nothing. Elsewhere little is
         # asked of the same weekday, as it has few texts.
-        is_weekly = (evidence(weekday, other) > _WEEKLY_EVIDENCE).any(axis=1, keepdims=True)
+        is_weekly[:, 0] = (evidence(weekday, other) > _WEEKLY_EVIDENCE).any(axis=1)
         agrees = on_weekday / _SAME_WEEKDAY_EVIDENCE
         scores = np.where(agrees < 1, np.minimum(scores, agrees), scores)
         scores = np.where(is_weekly, (on_weekday - tries) / needed, scores)
-        usual = np.where(is_weekly, weekday.inside / weekday.total, before.inside / before.total)
-    else:
-        usual = before.inside / before.total
-    row, column = np.unravel_index(scores.argmax(), scores.shape)
-    members = ahead[np.argsort(-near[row, ahead], kind="stable")][: sizes[column]]
-    return Cluster(
-        max(float(scores[row, column]), 0),
-        float(now.inside[row, column] / now.total),
-        float(usual[row, column]),
-        members[:_EXAMPLES],
-    )
+    best_sizes = scores.argmax(axis=1)
+    scores, edges = (np.take_along_axis(a, best_sizes[:, None], 1) for a in (scores, edges))
+    best = int(scores.argmax())
+    score = max(float(scores[best, 0]), 0)
+    # A topic is seldom one round cluster, so its size is that of all which stand out together.
+    found = scores[:, 0] >= min(1, scores[best, 0])
+    inside = (near[found] >= edges[found]).any(axis=0)
+    usual = groups[1] if is_weekly[best, 0] else np.concatenate(groups[1:])
+    members = ahead[np.argsort(-near[best, ahead], kind="stable")][: sizes[best_sizes[best]]]
+    return Cluster(score, float(inside[groups[0]].mean()), float(inside[usual].mean()), members)
 
 
 def _count_from(ordered: Matrix, edges: Matrix) -> NDArray[np.intp]:
     below = [row.searchsorted(own) for row, own in zip(ordered, edges, strict=True)]
-    return ordered.shape[1] - np.array(below, dtype=np.intp)
+    return int(ordered.shape[1]) - np.array(below, dtype=np.intp)
 
 
 def _evidence(more: _Count, fewer: _Count) -> NDArray[np.float64]:

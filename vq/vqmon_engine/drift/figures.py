@@ -100,7 +100,7 @@ class _Part:
         then = self._index(earlier.ends)
         known = earlier.usable & windows.enough[then]
         same_weekday = known & earlier.same_weekday
-        has_weekday = same_weekday.any(axis=1)
+        has_weekday = same_weekday.sum(axis=1) > 0
         ready = windows.enough[now] & (known.sum(axis=1) >= LEAST_DAYS)
         if baseline.needs_weekday:
             ready &= has_weekday
@@ -158,10 +158,8 @@ class _Part:
             excess = ((windows.mean - windows.mean[before]) ** 2 - own - own[before]) / 2
             weight = pairs * np.minimum(windows.users, windows.users[before])
             first = np.minimum(self._index(earlier[:, -1]) + lag, last)
-            count, total, weighted = (
-                running[last] - running[first]
-                for running in map(np.cumsum, (pairs, weight, weight * excess))
-            )
+            running: Floats = np.cumsum([pairs, weight, weight * excess], axis=1)
+            count, total, weighted = running[:, last] - running[:, first]
             estimates.append(np.where(count >= (24 if lag == 24 else 72), weighted / total, np.nan))
         # A weekend makes days differ, but not weeks.
         least: Floats = np.nan_to_num(np.fmin(*estimates)).clip(min=0)
@@ -175,7 +173,8 @@ def _windows(users: Floats, sums: Floats, hours: int) -> _Windows:
     def trailing(hourly: Floats) -> Floats:
         running = np.concatenate([np.zeros((hours, hourly.shape[1])), hourly.cumsum(axis=0)])
         before = np.concatenate([running[:1], running[:-hours]])
-        return running[hours - 1 :] - before
+        within: Floats = running[hours - 1 :] - before
+        return within
 
     users, sums = trailing(users), trailing(sums)
     total, groups = users.sum(axis=1), (users > 0).sum(axis=1)

@@ -39,7 +39,8 @@ class Findings:
                 row["ts"],
                 row["since"],
                 Shift(0, 0, row["strength"], row["value"], row["expected"]),
-                *((None, "") if self._is_unfinished(row) else (row["ended"], row["outcome"])),
+                None if self._is_unfinished(row) else row["ended"],
+                "" if self._is_unfinished(row) else row["outcome"],
                 id=row["id"],
             )
             for row in self._stored[app, series]

@@ -14,6 +14,7 @@ from vqmon_engine.store import Store
 EVERY_S = 6 * HOUR_S
 _MOST_RECENT = 600
 _LEAST_TEXTS = 30
+_EXAMPLES = 10
 _READ_AT_ONCE = 20_000
 
 
@@ -78,7 +79,10 @@ class TopicDetector:
         )
         if score < 1:
             return Check(ts, "steady", score)
-        examples = tuple(self._ids[rows[members]])
+        distinct: dict[str, str] = {}
+        for row in rows[members]:
+            distinct.setdefault(self._texts[row], self._ids[row])
+        examples = tuple(distinct.values())[:_EXAMPLES]
         shift = Shift(ts - DAY_S, ts, score, value, expected, examples=examples)
         return Check(ts, "steady", score, value, expected, shift)
 

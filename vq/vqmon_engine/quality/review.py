@@ -80,8 +80,8 @@ class Review:
         """What `GET /api/review` returns."""
         categories = self.categories()
         if not categories:
-            nothing = {"category": None, "question": None, "samples": [], "figures": None}
-            return {"categories": [], **nothing}
+            nothing = dict.fromkeys(("category", "question", "figures"))
+            return {"categories": [], "samples": [], **nothing}
         category = category or categories[0]["category"]
         _require(category, [row["category"] for row in categories])
         return {
