@@ -88,7 +88,7 @@ def _print_what_if(what_if: dict[str, Any]) -> None:
         (
             label,
             _number(row["carbon_g"]),
-            "" if row["change"] is None else f"{row['change']:+.1%}",
+            "" if row["change"] is None else f"{row['change']:+z.1%}",
             _percent(row["series_coverage"]),
         )
         for label, row in cases
