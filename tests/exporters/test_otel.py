@@ -109,6 +109,12 @@ def test_metrics_and_evaluation_events(app, settings):
     }
 
 
+@pytest.fixture(autouse=True)
+def time_to_exit(monkeypatch):
+    """A short script imports OpenTelemetry while it exits, which a busy machine makes slow."""
+    monkeypatch.setenv("VQMON_SPOOL__EXIT_TIMEOUT_S", "60")
+
+
 APP = """
 import vqmon
 
@@ -144,10 +150,8 @@ with vqmon.context(user="ann", segment="de", tags={"plan": "pro"}):
 print(vqmon.last_call_id())"""
     with serving() as client, open_store(load_settings()) as store:
         url = f"otel://{client.base_url.netloc.decode()}"
-        ids = [
-            run_python("-c", APP + calling, VQMON_EXPORT=export).stdout.strip()
-            for export in (url, f"local,{url}")
-        ]
+        runs = [run_python("-c", APP + calling, VQMON_EXPORT=to) for to in (url, f"local,{url}")]
+        ids = [run.stdout.strip() for run in runs]
         until(lambda: store.value("SELECT count() FROM raw_calls") == 3)
         until(lambda: store.column("SELECT cost_usd FROM calls") == [0.0045] * 2)
         assert store.rows("SELECT id, app, name, user, segment, tags FROM calls ORDER BY ts") == [

@@ -132,7 +132,7 @@ def _wrappers(trace: _Trace) -> set[_Call]:
     """The spans whose usage is that of requests within them."""
     using = [span for span in trace.values() if span.has_usage]
     agents = [span for span in using if span.kind != "llm"]
-    wrappers = set()
+    wrappers: set[_Call] = set()
     for span in using:
         line = [span, *_ancestors(span, trace)]
         wrappers.update(above for above in line[1:] if above.has_usage)

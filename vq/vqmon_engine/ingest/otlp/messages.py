@@ -81,8 +81,8 @@ def _message(message: dict[str, Any]) -> _Message:
                 texts.append(text)
             case {"type": "tool_call", "name": str(name)}:
                 tools.append(name)
-            case {"type": "tool_call_response"}:
-                role, result = "tool", part.get("response", part.get("result"))
+            case {"type": "tool_call_response", **rest}:
+                role, result = "tool", rest.get("response", rest.get("result"))
                 is_text = isinstance(result, str)
                 texts.append(result if is_text else msgspec.json.encode(result).decode())
     return _Message(role, "\n".join(texts), tools)
