@@ -33,6 +33,7 @@ _TESTS_A_MONTH = 30 * _DAY
 _MIN_UNITS = 20
 _RECOVERY_Z = 4.5
 _ROUNDING = 1e-9
+_INCIDENTS = COLUMN["incidents"]
 
 FINE_S = int(_SHORT[-1]) * WINDOW_S
 REACH_S = (int(_LONG[-1]) + (baseline.DAYS + 1) * _DAY) * WINDOW_S
@@ -137,6 +138,7 @@ class Detector:
             strength, dispersion = self._confirm(spans, row)
             if strength >= 1:
                 since = self._onset(start, end, earliest)
+                since = since if self._baseline(since) else start
                 watch.shifts.append(Shift(traffic.time(since), traffic.time(end), dispersion))
                 watch.retries.clear()
                 self._measure(watch.shifts[-1], end)
@@ -162,7 +164,12 @@ class Detector:
         def strength(variance: Array | float, needed: float) -> float:
             return float(harm / np.sqrt(max(variance * spans.doubt[row], 1e-300)) / needed)
 
-        calm = strength(fitted.variance(slope, units, (end - start) / _HOUR), spans.needed[row])
+        # Incidents vary at least as a count does, whatever the baseline saw of them.
+        counting = slope[_INCIDENTS] ** 2 * (mean + usual)[_INCIDENTS] / 2 / units
+        calm = min(
+            strength(fitted.variance(slope, units, (end - start) / _HOUR), spans.needed[row]),
+            strength(counting * (1 - min(mean[_INCIDENTS], 1)), self._z),
+        )
         if calm < 1:
             return calm, 0.0
         groups = traffic.by_group(traffic.time(start), traffic.time(end))

@@ -28,7 +28,7 @@ def evaluate(context: Context) -> None:
     store, now = context.store, context.now
     rules = context.settings.section("alerts", AlertSettings).enabled
     watched_from = liveness.watching_since(context)
-    is_serving = now - watched_from >= 60
+    is_serving = now - watched_from >= 10
     ready = Readiness(context)
     known = lifecycle.load(store, "true")
 

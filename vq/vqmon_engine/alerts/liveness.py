@@ -1,16 +1,19 @@
 """Rules about things that fail to happen: no data, and stalled jobs.
 
-They count only the time for which the alerts job has run without a break. On a store that is
+They count only the time for which this engine has run without a break. On a store that is
 computed now and then, nothing is expected to happen in between.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from weakref import WeakKeyDictionary
 
 from vqmon_engine.alerts.episodes import DAY_S, Episode, Key, command, in_words
+from vqmon_engine.alerts.readiness import handled
 from vqmon_engine.alerts.settings import AlertSettings, NoData, StalledJob
 from vqmon_engine.jobs import WINDOW_S, Context
 from vqmon_engine.jobs.runner import load_jobs
+from vqmon_engine.store import Store
 from vqmon_engine.store.binding import literal
 from vqmon_engine.times import iso
 
@@ -18,14 +21,16 @@ _BREAK_S = 120
 _USUAL_CALLS = 20
 _RETIRED_S = 7 * DAY_S
 _FAILED_DELIVERIES = 5
+# In memory, so that separate commands never add up to a watch, however close together.
+_runs: WeakKeyDictionary[Store, tuple[float, float]] = WeakKeyDictionary()
 
 
 def watching_since(context: Context) -> float:
     """Notes this run, and returns the start of the unbroken series of runs that it is part of."""
-    last = context.store.load_state("alerts.watching")
-    is_unbroken = last and 0 <= context.now - last["at"] <= _BREAK_S
-    since = float(last["since"]) if is_unbroken else context.now
-    context.store.save_state("alerts.watching", {"since": since, "at": context.now})
+    since, last = _runs.get(context.store, (context.now, context.now))
+    if not 0 <= context.now - last <= _BREAK_S:
+        since = context.now
+    _runs[context.store] = since, context.now
     return since
 
 
@@ -128,8 +133,7 @@ def _troubles(context: Context) -> Iterator[tuple[str, float, str, str]]:
     """What may be stalled: a subject, when it was last fine, a summary and a cause."""
     store = context.store
     status = {row["job"]: row for row in store.rows("SELECT * FROM job_status")}
-    done = store.columns("SELECT job, sum(n) FROM job_progress FINAL GROUP BY job")
-    handled = dict(zip(*done.values(), strict=True))
+    done = handled(store)
     lanes = defaultdict(list)
     for job in load_jobs():
         lanes[job.lane].append(job)
@@ -143,7 +147,7 @@ def _troubles(context: Context) -> Iterator[tuple[str, float, str, str]]:
     before = store.load_state("alerts.lanes") or {}
     moved = {}
     for lane, jobs in lanes.items():
-        total = sum(handled.get(job.name, 0) for job in jobs)
+        total = sum(done.get(job.name, 0) for job in jobs)
         last = before.get(lane, [total, 0])
         moved[lane] = last if last[0] == total else [total, context.now]
         runs = [status[job.name]["last_run"] for job in jobs if job.name in status]

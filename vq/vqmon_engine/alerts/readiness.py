@@ -7,6 +7,7 @@ from vqmon_engine.alerts.settings import AlertSettings
 from vqmon_engine.jobs import WINDOW_S, Context, Job, progress
 from vqmon_engine.jobs.registry import JOBS
 from vqmon_engine.jobs.runner import load_jobs
+from vqmon_engine.store import Store
 
 _FIGURES = ("calls", "cost", "energy", "carbon", "value", "rollups")
 _FROM_FINDINGS = ("incident_rate", "vq")
@@ -15,6 +16,12 @@ _COME_LATE = ("score", *_FROM_FINDINGS, *_FROM_VALUE)
 _IN_FLIGHT_S = 60
 _LONGEST_LAG_S = 6 * 3600
 _KEEPING_UP_S = 90
+
+
+def handled(store: Store) -> dict[str, int]:
+    """For each job, how many changes it has dealt with."""
+    rows = store.rows("SELECT job, sum(n) AS changes FROM job_progress FINAL GROUP BY job")
+    return {row["job"]: row["changes"] for row in rows}
 
 
 class Readiness:
@@ -52,16 +59,23 @@ class Readiness:
         if not job.inputs or job.name not in self._keeping_up:
             return []
         store = self._context.store
+        changes, handled_changes = self._totals
+        if sum(changes.get(topic, 0) for topic in job.inputs) == handled_changes.get(job.name):
+            return []
         due = [window.bucket for window in progress.due(store, job)]
         if not due or not self._keeping_up[job.name]:
             return due
         # Under steady late feedback some window is always due again. Only a first pass must wait.
-        handled = store.column(
+        begun = store.column(
             "SELECT bucket FROM job_progress WHERE job = {job:String} AND bucket >= {first:UInt32}",
             job=job.name,
             first=due[0],
         )
-        return sorted(set(due) - set(handled))
+        return sorted(set(due) - set(begun))
+
+    @functools.cached_property
+    def _totals(self) -> tuple[dict[str, int], dict[str, int]]:
+        return progress.totals(self._context.store), handled(self._context.store)
 
     @functools.cached_property
     def _keeping_up(self) -> dict[str, bool]:

@@ -126,9 +126,11 @@ def cause(context: Context, name: str, app: str, start: float, end: float) -> st
     """Against the same hours a day earlier, or failing that the day before."""
     if name not in _EXPLAINED_BY:
         return ""
-    by, end = _EXPLAINED_BY[name], min(end, start + DAY_S)
-    for before in ((start - DAY_S, end - DAY_S), (start - DAY_S, start)):
-        found = explain(context.store, context.settings, by, before, (start, end), app)
+    by, length = _EXPLAINED_BY[name], min(end - start, DAY_S)
+    # The start is an estimate, so what lies near it belongs to neither side for sure.
+    first, last = start + length / 12, start + length * 11 / 12
+    for before in ((first - DAY_S, last - DAY_S), (start - DAY_S, start - length / 12)):
+        found = explain(context.store, context.settings, by, before, (first, last), app)
         if found.change is not None:
             return found.headline() if metric(by).better * found.change < 0 else ""
     return ""
@@ -152,11 +154,25 @@ def _advance(
             period = shift.since, shift.since + length
             shift.cause = cause(context, rule.metric, app, *period)
             shift.call_id = _example(context.store, rule.metric, app, *period)
+            if rule.metric == "incident_rate":
+                shift.cause = f"{_commonest(context.store, app, *period)} {shift.cause}".strip()
             shift.explained_s = length
 
 
+def _commonest(store: Store, app: str, start: int, end: int) -> str:
+    kind = store.value(f"""
+        SELECT concat(category, if(subcategory = '', '', concat(' (', subcategory, ')'))) AS kind
+        FROM findings WHERE {_scope(app, start, end)} AND is_incident
+        GROUP BY kind ORDER BY count() DESC, kind""")
+    return f"The commonest incident is {kind}." if kind else ""
+
+
+def _scope(app: str, start: int, end: int) -> str:
+    return f"app = {literal(app)} AND ts >= toDateTime({start}) AND ts < toDateTime({end})"
+
+
 def _example(store: Store, name: str, app: str, start: int, end: int) -> str:
-    scope = f"app = {literal(app)} AND ts >= toDateTime({start}) AND ts < toDateTime({end})"
+    scope = _scope(app, start, end)
     if name == "incident_rate":
         sql = f"SELECT argMax(call_id, ts) FROM findings WHERE {scope} AND is_incident"
     elif name == "error_rate":

@@ -71,7 +71,7 @@ def drift(store: Store, rule: Drift, start: float, end: float) -> list[Episode]:
             raised=row["ts"],
             through=min(row["ended"] or end, end),
             is_over=row["ended"] is not None and row["ended"] <= end,
-            summary=f"Drift in {row['app']}: {row['summary']}",
+            summary=f"Drift in {row['app']}: {row['summary'].removesuffix('.')}.",
             look=command("drift", app=row["app"]),
             call_id=next(iter(row["examples"]), ""),
             value=row["value"],
