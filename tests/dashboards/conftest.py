@@ -31,4 +31,5 @@ def demo_settings(tmp_path_factory):
 def demo(demo_settings):
     """The demo's store. A process holds one store at a time, so its module may use no other."""
     with open_store(demo_settings) as store:
-        yield SimpleNamespace(store=store, settings=demo_settings, now=int(time.time()))
+        built = store.value("SELECT toUInt32(max(finished)) + 1 FROM job_runs")
+        yield SimpleNamespace(store=store, settings=demo_settings, now=built)

@@ -57,7 +57,6 @@ def test_safety_rates_equal_the_reports(demo, fortnight):
     assert shown["harm"]["Rate"] is None
     for row in report["rates"]:
         rate = [shown[row["category"]][name] for name in ("Rate", "Low", "High")]
-        assert rate == pytest.approx(
-            list(row["rate"].values()) if row["rate"] else [None] * 3, 1e-3
-        )
+        expected = [pytest.approx(end, rel=1e-3) for end in (row["rate"] or {}).values()]
+        assert rate == (expected or [None] * 3)
     assert fortnight["How well harm is checked"][0]["warning"] in report["caveats"]

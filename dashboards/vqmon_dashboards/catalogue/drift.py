@@ -56,24 +56,13 @@ VIEW = View("drift", "Drift", "What moved, when, and by how much?", (
         width=24, empty=_LEARNING, finest_s=21_600,
     ),
     Panel(
-        "drift-now", Kind.TABLE, "Against the baseline",
-        "How do the range's last 24 hours compare with what was expected?", Unit.NUMBER,
-        sql.finish(f"""
-            SELECT {_SERIES} AS "Series", d.app AS "App", d.state AS "State", d.value AS "Now",
-                d.expected AS "Expected", toFloat64(d.score) AS "Distance"
-            FROM (SELECT * {_SCORES} ORDER BY d.ts DESC LIMIT 1 BY d.app, d.series) AS d
-            ORDER BY d.score DESC NULLS LAST, d.app, d.series LIMIT 50"""),
-        width=14, units={"Series": Unit.TEXT, "App": Unit.TEXT, "State": Unit.STATE},
-        empty=_LEARNING,
-    ),
-    Panel(
         "new-models", Kind.TABLE, "New model versions", "Which models began to answer, and when?",
         Unit.TEXT,
         sql.finish(f"""
             SELECT n.model AS "Model", n.alias AS "Asked for", n.app AS "App",
                 n.first_hour AS "First seen"
             FROM {NEW_MODELS} ORDER BY n.first_hour DESC, n.app, n.model LIMIT 50"""),
-        width=10, units={"First seen": Unit.TIME}, empty="No new model in this range.",
+        width=24, units={"First seen": Unit.TIME}, empty="No new model in this range.",
     ),
     Panel(
         "tokens-per-request", Kind.LINES, "Tokens per request", "Are prompts or replies growing?",
@@ -88,5 +77,16 @@ VIEW = View("drift", "Drift", "What moved, when, and by how much?", (
         "feedback-over-time", Kind.LINES, "Feedback over time", "Are users less happy?", Unit.SCORE,
         UNITS.over_time(columns({"Mean score": m.SATISFACTION})),
         empty="No ratings in this range. Send a score with vqmon.feedback.",
+    ),
+    Panel(
+        "drift-now", Kind.TABLE, "Against the baseline",
+        "How do the range's last 24 hours compare with what was expected?", Unit.NUMBER,
+        sql.finish(f"""
+            SELECT {_SERIES} AS "Series", d.app AS "App", d.state AS "State", d.value AS "Now",
+                d.expected AS "Expected", toFloat64(d.score) AS "Distance"
+            FROM (SELECT * {_SCORES} ORDER BY d.ts DESC LIMIT 1 BY d.app, d.series) AS d
+            ORDER BY d.score DESC NULLS LAST, d.app, d.series LIMIT 50"""),
+        width=24, units={"Series": Unit.TEXT, "App": Unit.TEXT, "State": Unit.STATE},
+        empty=_LEARNING,
     ),
 ))  # fmt: skip

@@ -32,10 +32,10 @@ _HEADERS = {
     "Cache-Control": "no-cache",
     "Vary": "Accept-Encoding",
 }
-# A finished job is the only thing that changes a figure.
+# These two jobs come last. Watching the earlier ones would reload the panels too soon.
 _PULSE = """
     SELECT toUnixTimestamp(now()) AS now,
-        (SELECT toString(max(finished)) FROM job_runs) AS changed,
+        (SELECT toString(max(finished)) FROM job_runs WHERE job IN ('rates', 'score')) AS changed,
         (SELECT count() > 0 FROM raw_calls) AS has_calls"""
 _STEP = finish("SELECT t_step AS step")
 

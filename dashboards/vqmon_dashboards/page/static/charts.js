@@ -109,7 +109,7 @@ function tickGap(rough, unit) {
 function axis(values, unit) {
   const ends = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), values[0] ?? 0));
   let [low, high] = unit === "score"
-    ? [Math.max(0, ends[0] - 0.08), Math.min(1, ends[1] + 0.08)]
+    ? [Math.max(0, ends[0] - 0.03), Math.min(1, ends[1] + 0.03)]
     : [Math.min(0, ends[0]), Math.max(0, ends[1])];
   if (low === high) high = unit === "share" ? 0.01 : 1;
   const gap = tickGap(Math.max((high - low) / 5, unit === "count" ? 1 : 0), unit);
@@ -145,7 +145,7 @@ function layout(panel, series, { start, end, step, marks }) {
     hovermode: "x unified", dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     hoverlabel: { bgcolor: css("card"), bordercolor: css("border"), font: { color: css("text"), size: 12 }, namelength: 40 },
     xaxis: {
-      type: "date", range: [iso(Math.floor(start / step) * step), iso(last)], showgrid: false, nticks: 8, tickangle: 0,
+      type: "date", range: [iso(Math.floor(start / step) * step), iso(last)], showgrid: false, nticks: innerWidth < 720 ? 5 : 8, tickangle: 0,
       hoverformat: "%b %-d, %H:%M", spikecolor: css("muted"), spikethickness: -1,
       tickformatstops: [{ dtickrange: [null, 86399999], value: end - start > 100000 ? "%a %H:%M" : "%H:%M" }, { dtickrange: [86400000, null], value: "%b %-d" }],
     },

@@ -31,10 +31,11 @@ export function table(shape, rows) {
   const styles = columns.map(style);
   const line = (row) => {
     const cells = columns.map((column) => cell(row[column], unit(column)));
-    if (!shape.opens || !row.id) return el("tr", cells.map((content, i) => el(`td.${styles[i]}`, content)));
+    const td = (content, i) => el(`td.${styles[i]}`, { "data-label": styles[i] === "number" || unit(columns[i]) === "time" ? columns[i] : null }, content);
+    if (!shape.opens || !row.id) return el("tr", cells.map(td));
     const link = el("a", { ...linkTo(detail(shape.opens, row.id)), "data-key": row.id }, cells[0]);
     const click = (event) => event.target.closest("a") || String(getSelection()) || link.click();
-    return el("tr.opens", { click }, cells.map((content, i) => el(`td.${styles[i]}`, i ? content : link)));
+    return el("tr.opens", { click }, [link, ...cells.slice(1)].map(td));
   };
   return el("div.scroll", { tabindex: 0, role: "region", "aria-label": shape.title, "data-key": "table" },
     el("table",
