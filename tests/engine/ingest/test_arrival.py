@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.events import call
+from tests.support.events import call, run_jobs
 from vqmon._calls.identity import hash_user
 from vqmon_engine.ingest.events import ingest_lines
 from vqmon_engine.settings import load_settings
@@ -62,3 +62,14 @@ def test_listing_replaying_and_clearing(cli, store, settings):
     ]
     assert cli("rejected", "clear", "--origin", "te").stdout == "1 deleted\n"
     assert store.value("SELECT count() FROM dead_letters") == 0
+
+
+def test_no_valid_event_is_too_odd_for_the_store(store, settings):
+    """One that the store refused would hold up all that is behind it in the spool."""
+    tags = {"": None, "big": 10**30, "huge": 1e308, "tiny": 5e-324, "yes": True, "\0": "\0\\'"}
+    times = [0, 1e-7, 5e-324, 4_102_444_799.999, "2026-06-01T00:00:00.123456789+14:00"]
+    events = [call(ts=ts, tags=tags, params=tags, duration_s=1e8, flags=[""]) for ts in times]
+    events += [call(ts=7200 * hour, input_tokens=2**32 - 1, cost_usd=1e15) for hour in range(20)]
+    assert ingest(store, settings, *events) == (25, 0)
+    run_jobs(store, settings)
+    assert store.value("SELECT count() FROM calls") == 25

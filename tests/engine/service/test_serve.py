@@ -8,6 +8,7 @@ from tests.support.serving import serving
 def test_a_second_server_is_refused_and_sigterm_is_clean(cli, home, tmp_path):
     with serving() as client:
         assert "already running" in cli("serve", "--port", 0, code=2).stderr
+        assert client.get("/healthz").text == "ok"
         client.process.send_signal(signal.SIGTERM)
         assert client.process.wait(60) == 0
     assert "Traceback" not in (tmp_path / "serve.log").read_text()

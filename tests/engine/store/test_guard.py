@@ -11,9 +11,7 @@ def test_ordinary_queries_run(store):
     for sql, rows in {
         "select name, input_tokens from calls; -- a comment": [["file('x')", 3]],
         "WITH 'url(' AS url SELECT url, 0 / 0, toUInt64(1e15)": [["url(", None, 10**15]],
-        "SELECT ts FROM vqmon.calls WHERE ttft_s IS NULL AND (1 = 1)": [
-            ["2026-06-01T00:00:00.000000Z"]
-        ],
+        "SELECT ts FROM calls WHERE ttft_s IS NULL AND (1 = 1)": [["2026-06-01T00:00:00.000000Z"]],
         "(SELECT 1) UNION ALL (SELECT 1)": [[1], [1]],
         "SELECT format('{}%', sum(number)), '{a:String}' FROM numbers(3)": [["3%", "{a:String}"]],
         "SELECT name FROM system.tables WHERE name = 'call_facts' LIMIT 1": [["call_facts"]],

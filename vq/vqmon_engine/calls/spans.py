@@ -63,9 +63,8 @@ _Trace = dict[str, _Call]
 
 
 def settle(store: Store, windows: Windows) -> None:
-    around = Windows(
-        start + step for start in windows for step in range(-_REACH_S, _REACH_S + 1, WINDOW_S)
-    )
+    steps = range(-_REACH_S, _REACH_S + 1, WINDOW_S)
+    around = Windows(max(0, start + step) for start in windows for step in steps)
     sources = store.column(f"SELECT DISTINCT {_IS_SPAN} FROM raw_calls WHERE {around.sql()}")
     if not any(sources):
         return

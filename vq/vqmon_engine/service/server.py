@@ -6,12 +6,14 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
+from typing import get_args
 
 import uvicorn
 
 from vqmon._errors import VqmonError
 from vqmon._settings import Settings
 from vqmon_engine.ingest.spool import drain_spool
+from vqmon_engine.jobs.job import Lane
 from vqmon_engine.jobs.runner import Runner
 from vqmon_engine.service.access import Access
 from vqmon_engine.service.app import create_app
@@ -22,6 +24,7 @@ _log = logging.getLogger("vqmon.service")
 _DRAIN_PAUSE_S = 0.25
 _RETRY_S = 5
 _GRACE_S = 10
+_WORKERS = {f"vqmon-{name}" for name in ("spool", *get_args(Lane))}
 
 
 def serve(
@@ -58,11 +61,10 @@ def serve(
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_listen(host, options.port if port is None else port))
         stack.enter_context(_stop_on_signal(server))
-        before = set(threading.enumerate())
         stack.enter_context(Runner(store, settings).in_background())
         stack.enter_context(_thread("spool", lambda: _keep_draining(store, settings, stop)))
         stack.callback(stop.set)
-        workers |= {t for t in set(threading.enumerate()) - before if t.name.startswith("vqmon-")}
+        workers |= {thread for thread in threading.enumerate() if thread.name in _WORKERS}
         http = stack.enter_context(_thread("http", lambda: server.run([listener])))
         stack.callback(setattr, server, "should_exit", True)
         url = _url(host, listener.getsockname()[1])
@@ -85,7 +87,7 @@ def _keep_draining(store: Store, settings: Settings, stop: threading.Event) -> N
         try:
             drain_spool(store, settings, stop)
             pause = _DRAIN_PAUSE_S
-        except (VqmonError, OSError) as error:
+        except Exception as error:
             _log.warning("Events stay in the spool for now: %s", error)
             pause = _RETRY_S
 
