@@ -3,17 +3,18 @@
     python -m benchmarks.burst
 
 Each call returns a fresh simulated reply with a ballast that lives as long as the reply does.
+Linux only.
 """
 
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import vqmon
@@ -38,19 +39,20 @@ def monitored(ballast_bytes: int) -> Callable[[str], Any]:
     return answer
 
 
-def peak_mb() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+def memory_mb(field: str) -> float:
+    # Not getrusage, whose peak starts from the parent's.
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status[field].split()[0]) * 1024 / 1e6
 
 
 def app(calls: int, ballast_bytes: int) -> None:
     answer = monitored(ballast_bytes)
-    before, started = peak_mb(), time.perf_counter()
+    before, started = memory_mb("VmRSS"), time.perf_counter()
     for number in range(calls):
         answer(f"Where is order {number}? ")
     seconds = time.perf_counter() - started
     vqmon.flush(60)
-    print(json.dumps({"added_mb": peak_mb() - before, "seconds": seconds}))
+    print(json.dumps({"added_mb": memory_mb("VmHWM") - before, "seconds": seconds}))
 
 
 def read_spool(home: str) -> tuple[int, float]:

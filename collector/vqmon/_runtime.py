@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _LOG_EVERY_S = 300
 _MAX_TOPICS = 1000
-_HANDOVER_S = 2.0
+_HANDOVER_S = 15.0
 _LONGEST_FLUSH_S = 86_400.0
 
 _log = logging.getLogger("vqmon")

@@ -1,5 +1,7 @@
 """The HTTP client path: the direct exporter, and engines that share a database."""
 
+import contextlib
+import dataclasses
 import json
 import os
 import subprocess
@@ -10,11 +12,12 @@ import uuid
 import pytest
 
 from tests.support.clickhouse_front import Front
-from tests.support.delivery import ids, numbers, run_app, spooled, until
-from tests.support.events import FIGURE_JOBS, call, run_jobs, write
-from tests.support.services import ROOT, free_port
+from tests.support.delivery import Sink, ids, numbers, run_app, spooled, until
+from tests.support.events import FIGURE_JOBS, T0, call, run_jobs, write
 from tests.support.repeatable import assert_same_figures, figures, nth_event
+from tests.support.services import ROOT, free_port
 from vqmon._errors import VqmonError
+from vqmon_engine.alerts.settings import AlertSettings
 from vqmon_engine.jobs import Job, leadership
 from vqmon_engine.jobs.registry import JOBS
 from vqmon_engine.jobs.runner import Runner, load_jobs
@@ -44,10 +47,10 @@ def store(url):
         opened.execute(f"DROP DATABASE {url.rpartition('/')[2]} SYNC")
 
 
-def engine_settings(url, folder):
+def engine_settings(url, folder, **more):
     """As on a machine of its own, so that no lock file is shared."""
     folder.mkdir()
-    return load_settings({"store": url, "home": folder})
+    return load_settings({"store": url, "home": folder, **more})
 
 
 def test_an_app_writes_in_few_large_inserts(url, store):
@@ -163,6 +166,34 @@ def test_one_engine_leads_and_the_other_takes_over(url, store, tmp_path):
         finally:
             first.__exit__(None, None, None)
         until(lambda: "second" in ticks)
+
+
+def test_two_engines_send_an_alert_once(url, store, tmp_path, settings):
+    write(store, [call(ts=T0 + 3600 * n, cost_usd=2) for n in range(20)])
+    run_jobs(store, settings)
+    paths = [path for path in JOBS if ".alerts." in path]
+    jobs = [dataclasses.replace(job, every_s=0) for job in load_jobs(paths)]
+    rules = {name: {"enabled": False} for name in AlertSettings().rules}
+    rules["spend"] = {"type": "budget", "limit": 30, "period": "day"}
+    with Sink() as hook, contextlib.ExitStack() as engines:
+        receiver = {"type": "webhook", "url": hook.url, "key": "k" * 32}
+        alerts = {"rules": rules, "receivers": {"hook": receiver}}
+        runners = [
+            Runner(store, engine_settings(url, tmp_path / name, alerts=alerts), jobs, evening)
+            for name in "ab"
+        ]
+        for runner in runners:
+            engines.enter_context(runner.in_background())
+        until(lambda: hook.events)
+        engines.close()
+        for runner in runners:  # each in turn has the lead
+            assert runner.run_once() == {}
+    assert [message["type"] for message in hook.events] == ["alert.firing"]
+    assert store.column("SELECT state FROM alerts") == ["firing"]
+
+
+def evening():
+    return T0 + 21 * 3600
 
 
 def test_the_lead_of_a_killed_engine_lapses(store, monkeypatch):

@@ -1,10 +1,12 @@
 import email.utils
+import json
 import time
 
 import pytest
 
 from tests.support.delivery import Sink, dropped, ids, numbers, run_app
 from tests.support.kafka import write_certificate
+from tests.support.serving import serving
 from vqmon._errors import SettingsError, VqmonError
 from vqmon.exporting import RetryAfter
 from vqmon_exporters.http import HttpExporter
@@ -81,6 +83,24 @@ def test_a_batch_that_is_too_large_is_split_and_one_event_blocks_nothing(sink):
     run_app("for n in range(40): emit(n)\nassert flush(30) and flush(30)", export=sink.url)
     assert ids(sink.events) == [n for n in numbers(40) if n != "7"]
     assert dropped(sink.events) == {"too_large": 1}
+
+
+def test_a_monitored_call_reaches_vqmon_serve_with_the_write_token(tmp_path, monkeypatch, cli):
+    monkeypatch.setenv("VQMON_SERVE__TOKEN", "r" * 32)
+    monkeypatch.setenv("VQMON_SERVE__WRITE_TOKEN", "w" * 32)
+    code = """
+        import vqmon
+        @vqmon.monitor
+        def answer():
+            vqmon.record(model="m", input_tokens=12)
+        answer()
+        assert vqmon.flush(60)
+    """
+    with serving() as server:
+        export = f"http://{'w' * 32}@127.0.0.1:{server.base_url.port}"
+        run_app(code, export=export, home=tmp_path / "elsewhere")
+        found = cli("query", "SELECT model, input_tokens FROM calls", "--json").stdout
+    assert json.loads(found) == {"model": "m", "input_tokens": 12}
 
 
 def test_tls_checks_the_certificate(tmp_path, settings):

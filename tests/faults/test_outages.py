@@ -14,8 +14,8 @@ from tests.support.clickhouse_front import Front
 from tests.support.delivery import VQMON, finish, killed_at_end, start_app, until
 from tests.support.events import FIGURE_JOBS, run_jobs, write
 from tests.support.kafka import Broker
-from tests.support.services import ROOT
 from tests.support.repeatable import assert_same_figures, figures, nth_event
+from tests.support.services import ROOT
 from vqmon._delivery.spool import Spool
 from vqmon_engine.jobs.registry import JOBS
 from vqmon_engine.jobs.runner import Runner, load_jobs

@@ -130,7 +130,9 @@ class Sink(ThreadingHTTPServer):
 
 class _SinkHandler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.headers["Content-Encoding"] == "gzip":
+            body = gzip.decompress(body)
         events = [json.loads(line) for line in body.splitlines()]
         self.server.requests.append((time.monotonic(), self.path, self.headers))
         refusal = self.server.answer(events)

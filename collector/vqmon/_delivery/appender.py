@@ -30,6 +30,7 @@ class Appender:
         self._check_at = 0.0
         self._retry_at = 0.0
         self._trouble = "disk_unwritable"
+        self._emptying = threading.Lock()  # so that a flush cannot miss lines in the other's hands
         self._lock = threading.Lock()  # guards the rest, and is never held over I/O
         self._buffer: deque[bytes] = deque()
         self._buffered_bytes = 0  # with those taken out for a try
@@ -42,7 +43,7 @@ class Appender:
     def append(self, lines: bytes) -> bool:
         """Returns whether a segment was filled."""
         self.retry()
-        if not self._buffer and time.monotonic() >= self._retry_at:
+        if time.monotonic() >= self._retry_at:
             lines = self._write(lines)
         if lines:
             with self._lock:
@@ -53,23 +54,28 @@ class Appender:
 
     def retry(self, *, now: bool = False) -> None:
         """Move the buffer to the disk, if that works again."""
-        while self.is_buffering and (now or time.monotonic() >= self._retry_at):
-            lines = self._take()
-            rest = self._write(lines) if lines else b""
-            self._put_back(lines, rest)
-            if rest or not lines:
-                return
+        is_due = self.is_buffering and (now or time.monotonic() >= self._retry_at)
+        if is_due and self._emptying.acquire(blocking=False):
+            try:
+                rest = b""
+                while not rest and (lines := self._take()):
+                    rest = self._write(lines)
+                    self._put_back(lines, rest)
+            finally:
+                self._emptying.release()
 
     def send_buffer(self, send: Send) -> None:
         """Bypass the disk."""
-        for _ in range(len(self._buffer) + 1):
-            rest = lines = self._take()
-            try:
-                if lines:
+        with self._emptying:
+            left = self._buffered_bytes
+            while left >= 0 and (lines := self._take()):
+                rest = lines
+                try:
                     send(lines[:-1].split(b"\n"))
-                rest = b""
-            finally:
-                self._put_back(lines, rest)
+                    rest = b""
+                finally:
+                    self._put_back(lines, rest)
+                left -= len(lines)
 
     def tidy(self) -> None:
         """Finish a segment that is being read, so that delivered text does not linger in it."""

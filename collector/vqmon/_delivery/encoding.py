@@ -22,7 +22,8 @@ def encode(events: list[Event]) -> tuple[bytes, list[Event], list[str]]:
             return lines, events, []
     except Exception:
         pass  # found again below
-    pieces, kept, reasons = [], [], []
+    pieces: list[bytes] = []
+    kept, reasons = [], []
     for event in events:
         try:
             line, event = _encode_one(event)

@@ -10,17 +10,20 @@ import time
 from collections.abc import Iterator
 from typing import Literal
 
-_FORK_WAIT_S = 2.0
+IMPORTS_S = 15.0  # a fraction of a second's work, but a throttled container may need this long
+_WORK_S = 2.0
 _TURN_WAIT_S = 5.0
 
 _gates = {"writer": threading.RLock(), "exporters": threading.RLock()}
+_overdue_at = dict.fromkeys(_gates, 0.0)  # when to stop waiting for a holder that must be stuck
 _forker = threading.local()
 
 
 @contextlib.contextmanager
-def no_fork(who: Literal["writer", "exporters"]) -> Iterator[None]:
+def no_fork(who: Literal["writer", "exporters"], *, imports: bool = False) -> Iterator[None]:
     gate = _gates[who]
     is_held = gate.acquire(timeout=_TURN_WAIT_S)
+    _overdue_at[who] = time.monotonic() + (IMPORTS_S if imports else _WORK_S)
     try:
         yield
     finally:
@@ -29,10 +32,13 @@ def no_fork(who: Literal["writer", "exporters"]) -> Iterator[None]:
 
 
 def _before() -> None:
-    deadline = time.monotonic() + _FORK_WAIT_S
+    give_up_at = time.monotonic() + IMPORTS_S
     _forker.held = []
-    for gate in _gates.values():
-        if gate.acquire(timeout=max(deadline - time.monotonic(), 0)):
+    for who, gate in _gates.items():
+        while not (is_held := gate.acquire(timeout=0.05)):
+            if time.monotonic() > min(_overdue_at[who], give_up_at):
+                break
+        if is_held:
             _forker.held.append(gate)
 
 

@@ -33,7 +33,7 @@ _jitter = random.SystemRandom()  # leaves the app's seeded generator alone
 
 
 def open_exporter(url: str, settings: Settings, kind: type[E]) -> E:
-    with no_fork("exporters"):
+    with no_fork("exporters", imports=True):
         check_url(url)
         exporter = exporter_class(url)(url, settings)
     if not isinstance(exporter, kind):
@@ -136,10 +136,10 @@ class Sender(Outlet):
             self._settings,
             Exporter,  # type: ignore[type-abstract]
         )
-        if self._goal is None and ticket > self.done:
-            self._goal = ticket, {backlog: backlog.sizes() for backlog in self.backlogs}
         send = functools.partial(self._send, exporter)
         self._appender.send_buffer(send)
+        if self._goal is None and ticket > self.done:
+            self._goal = ticket, {backlog: backlog.sizes() for backlog in self.backlogs}
         size = self._spool.batch_bytes(exporter.batch_bytes)
         for backlog in self.backlogs:
             backlog.drain(send, size, threading.Event(), wait=False)

@@ -82,6 +82,7 @@ class Pipeline:
 
     def abandon(self) -> None:
         """At exit: own up to what only memory held."""
+        self.tick(now=True)
         for appender in self._appenders:
             appender.abandon()
         self.spool.ledger.save()

@@ -38,6 +38,7 @@ class Pump:
         self.requests: deque[Request] = deque()
         self.pipeline: Pipeline | None = None
         self.progress_at = time.monotonic()
+        self.is_cold = True  # until the first batch is through, which imports what events need
         self.overflow = 0  # raised by the app's threads
         self._queue = queue
         self._overflow_seen = 0
@@ -51,7 +52,7 @@ class Pump:
             left = len(self._queue)
             while left > 0 and self._queue:
                 left -= self._move_batch(min(left, _BATCH_ITEMS))
-                self.progress_at = time.monotonic()
+                self.progress_at, self.is_cold = time.monotonic(), False
             wants_delivery = any(request.to_destinations for request in requests)
             pipeline = None if listeners else self._current_pipeline()
             if pipeline:
@@ -82,7 +83,7 @@ class Pump:
         events: list[dict[str, Any]] = []
         take, clock = self._queue.popleft, time.monotonic
         taken = failed = 0
-        with no_fork("writer"):
+        with no_fork("writer", imports=self.is_cold):
             until = clock() + _BATCH_S
             while taken < limit and clock() < until:
                 try:
@@ -113,7 +114,7 @@ class Pump:
         if old := self.pipeline:
             self.pipeline = None
             old.close()
-        with no_fork("writer"):
+        with no_fork("writer", imports=True):
             from vqmon._delivery.pipeline import Pipeline
 
             self.pipeline = Pipeline(_runtime.settings())

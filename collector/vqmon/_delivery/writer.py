@@ -17,6 +17,7 @@ from typing import Any, Protocol
 
 from vqmon import _runtime
 from vqmon._delivery import pump
+from vqmon._delivery.forking import IMPORTS_S
 from vqmon._delivery.pump import Listener, Pump, Request
 
 _TICK_S = 0.05
@@ -25,9 +26,9 @@ _PAUSE_ITEMS = 512  # few, since an item may keep a whole reply alive
 _MAX_ITEMS = 50_000
 _STALLED_S = 5.0
 _HANDOFF_S = 0.5
-_LAST_WRITE_S = 0.25
+_LAST_WRITE_S = 30.0
 _DEFAULT_PAUSE_S = 0.01
-_DEFAULT_EXIT_S = 2.0
+_SAME_EXIT_S = 2.0
 
 
 class Pending(Protocol):
@@ -70,7 +71,8 @@ class _Writer:
                 self.turn.release()
 
     def is_stalled(self) -> bool:
-        return time.monotonic() - self.pump.progress_at > _STALLED_S
+        allowed_s = IMPORTS_S if self.pump.is_cold else _STALLED_S
+        return time.monotonic() - self.pump.progress_at > allowed_s
 
 
 _queue: deque[Any] = deque()
@@ -128,8 +130,8 @@ def intercept(listener: Listener) -> Iterator[None]:
 
 def settle(timeout: float) -> None:
     """Wait until the queue has been worked off, whatever the destinations do."""
-    if _writer.thread or _queue:
-        _ask(time.monotonic() + timeout, to_destinations=False)
+    if _writer.thread is not threading.current_thread() and (_writer.thread or _queue):
+        _write_out(_writer, timeout)
 
 
 def flush(timeout: float, *, patient: bool = True) -> bool:
@@ -145,7 +147,7 @@ def flush(timeout: float, *, patient: bool = True) -> bool:
 
 def reconfigured() -> None:
     if _writer.thread:
-        settle(_DEFAULT_EXIT_S)  # which also closes the old files
+        settle(IMPORTS_S)  # which also closes the old files
     elif _runtime.settings().export:
         start()  # there may be a backlog to send, or a port to open
 
@@ -164,9 +166,9 @@ def _attend(writer: _Writer) -> None:
     if writer.thread is threading.current_thread():
         return
     if writer.has_exited or (writer.thread is None and not writer.starting.locked()):
-        writer.run_here(0 if writer.is_stalled() else _LAST_WRITE_S)
+        writer.run_here(0 if writer.is_stalled() else _HANDOFF_S)
     elif writer.hands_off and not writer.is_stalled():
-        _ask(time.monotonic() + _HANDOFF_S, to_destinations=False)
+        _write_out(writer, IMPORTS_S if writer.pump.is_cold else _HANDOFF_S)
     elif len(_queue) >= _WAKE_ITEMS:
         writer.wake()
     if len(_queue) >= _PAUSE_ITEMS and not writer.is_stalled():
@@ -177,6 +179,12 @@ def _attend(writer: _Writer) -> None:
     if len(_queue) > _MAX_ITEMS:
         _queue.pop()
         writer.pump.overflow += 1
+
+
+def _write_out(writer: _Writer, timeout: float) -> None:
+    """Gives up early on a writer that is stuck."""
+    request = _ask(time.monotonic() + 0.1, to_destinations=False)
+    _wait(lambda: request.is_answered or writer.is_stalled(), time.monotonic() + timeout)
 
 
 def _may_be_terminated() -> bool:
@@ -209,22 +217,18 @@ def _wait(is_done: Callable[[], bool], deadline: float) -> None:
 def _flush_for_exit() -> None:
     """Runs when the main thread ends and again at exit, within one budget of time."""
     writer = _writer
-    if time.monotonic() > writer.exit_paused_at + _DEFAULT_EXIT_S:  # other threads have run on
+    if time.monotonic() > writer.exit_paused_at + _SAME_EXIT_S:  # other threads have run on
         writer.exit_began_at = time.monotonic()
     try:
         if writer.thread is None:
             writer.pump.run_hooks()
             if writer.thread is None and not _queue:
                 return
-        if writer.pump.pipeline is None:  # the budget is known once the settings are read
-            settle(writer.exit_began_at + _DEFAULT_EXIT_S - time.monotonic())
-        pipeline = writer.pump.pipeline
-        budget = pipeline.spool.limits.exit_timeout_s if pipeline else _DEFAULT_EXIT_S
-        left = writer.exit_began_at + budget - time.monotonic()
-        if left > 0:
-            flush(left, patient=False)
-        if not writer.is_stalled():
-            settle(_LAST_WRITE_S)
+        _write_out(writer, _LAST_WRITE_S)  # the budget is for destinations, and never costs events
+        if pipeline := writer.pump.pipeline:
+            left = writer.exit_began_at + pipeline.spool.limits.exit_timeout_s - time.monotonic()
+            if left > 0:
+                flush(left, patient=False)
     except Exception:
         _runtime.internal_error("exit")
     writer.exit_paused_at = time.monotonic()
@@ -235,6 +239,8 @@ def _exit() -> None:
     writer = _writer
     _flush_for_exit()
     writer.has_exited, _attend_at = True, 0  # from here on, `submit` writes by itself
+    if _queue and writer.is_stalled():
+        _runtime.warn("exit", f"the writer is stuck, so {len(_queue):,} items were not spooled.")
     if writer.pump.pipeline and writer.turn.acquire(timeout=0 if writer.is_stalled() else 0.1):
         try:
             writer.pump.pipeline.abandon()

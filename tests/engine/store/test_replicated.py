@@ -52,7 +52,8 @@ def test_every_table_and_view_is_accepted_in_its_replicated_form(tmp_path):
                 for statement in schema._statements(script):
                     store.execute(schema._adapt(statement, replicated=True))
             tables = store.column(
-                "SELECT name FROM system.tables WHERE database = 'copy' AND engine LIKE '%MergeTree'"
+                "SELECT name FROM system.tables "
+                "WHERE database = 'copy' AND engine LIKE '%MergeTree'"
             )
             assert "raw_calls" in tables
             assert sorted(store.column("SELECT table FROM system.replicas")) == sorted(tables)

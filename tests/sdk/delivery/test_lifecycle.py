@@ -62,6 +62,8 @@ def test_a_fork_while_the_writer_holds_its_locks():
                 inside.set()
                 released.wait()
                 return [{"type": "call", "id": "stuck"}]
+        emit("first")
+        flush(30)
         submit(Stuck())
         inside.wait()
         emit("queued")
@@ -72,7 +74,7 @@ def test_a_fork_while_the_writer_holds_its_locks():
         released.set()
     """
     run_app(code)
-    assert sorted(ids(spooled())) == ["child", "queued", "stuck"]
+    assert sorted(ids(spooled())) == ["child", "first", "queued", "stuck"]
 
 
 def test_a_fork_right_after_the_first_call_inherits_no_half_import():
@@ -140,7 +142,7 @@ def test_events_of_late_threads_and_exit_handlers_are_kept():
         threading.Timer(0.3, emit, [0]).start()
     """
     with Sink() as sink:
-        run_app(code, export=sink.url)
+        run_app(code, export=sink.url, spool__exit_timeout_s=60)
     assert ids(sink.events) == numbers(2)
 
 
@@ -152,6 +154,7 @@ def test_an_event_after_our_own_exit_hook_still_reaches_the_disk():
 def test_flush_and_exit_keep_to_one_deadline_however_many_destinations_hang():
     code = """
         emit(0)
+        flush(2)
         started = time.monotonic()
         print(json.dumps([flush(1), time.monotonic() - started, time.time()]))
     """
@@ -172,6 +175,19 @@ def test_exit_does_not_wait_out_its_deadline_for_a_destination_that_refuses():
         sink.answer = lambda events: (500, {})
         run_app("emit(0)", export=sink.url, spool__exit_timeout_s=3600)
     assert ids(spooled(sink.url)) == ["0"]
+
+
+def test_a_slow_writer_loses_nothing_to_the_exit_deadline():
+    code = """
+        class Slow:
+            def to_events(self):
+                time.sleep(1)
+                return []
+        submit(Slow())
+        emit(0)
+    """
+    run_app(code, spool__exit_timeout_s=0)
+    assert ids(spooled()) == ["0"]
 
 
 def test_a_slow_destination_holds_no_other_back():

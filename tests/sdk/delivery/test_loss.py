@@ -59,6 +59,8 @@ def test_a_stuck_writer_costs_events_and_not_the_apps_time():
             def to_events(self):
                 released.wait()
                 return []
+        emit("first")
+        flush(30)
         submit(Stuck())
         for n in range(60_000):
             emit(n)
@@ -68,7 +70,7 @@ def test_a_stuck_writer_costs_events_and_not_the_apps_time():
     run_app(code)
     events = spooled()
     assert dropped(events) == Spool(load()).status().drops == {"queue_full": 10_000}
-    assert ids(events) == numbers(50_000)
+    assert ids(events) == ["first", *numbers(50_000)]
 
 
 def test_after_sigkill_the_next_process_delivers():
@@ -145,7 +147,7 @@ def test_without_a_disk_events_go_from_memory_to_the_destination(tmp_path):
     with Sink() as sink:
         sink.answer = lambda events: (500, {}) if len(sink.requests) == 1 else None
         code = "for n in range(1000): emit(n)\nassert flush(30)\nemit(1000)"
-        run_app(code, export=sink.url, home=tmp_path / "file" / "home")
+        run_app(code, export=sink.url, spool__exit_timeout_s=60, home=tmp_path / "file" / "home")
     assert ids(sink.events) == numbers(1001)
 
 

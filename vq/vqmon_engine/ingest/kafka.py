@@ -12,8 +12,8 @@ from vqmon._runtime import warn
 from vqmon._settings import Settings
 from vqmon_engine.ingest.events import Ingested, ingest, ingest_lines
 from vqmon_engine.store import Store, StoreError, open_store
-from vqmon_exporters.clickhouse.tables import Rejected
 from vqmon_exporters import client_log
+from vqmon_exporters.clickhouse.tables import Rejected
 from vqmon_exporters.kafka.connection import connection
 
 _log = logging.getLogger("vqmon.ingest")
