@@ -10,6 +10,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from vqmon._calls.frames import Frame, here
@@ -69,8 +70,11 @@ class _State:
 
     def _is_alive(self) -> bool:
         """A generator refuses some steps without ending, such as a second one at the same time."""
-        frame = getattr(self.target, "gi_frame", None) or getattr(self.target, "ag_frame", None)
-        return frame is not None
+        with suppress(Exception):
+            is_async = isinstance(self.target, AsyncGeneratorType)
+            if is_async or isinstance(self.target, GeneratorType):
+                return getattr(self.target, "ag_frame" if is_async else "gi_frame") is not None
+        return False
 
     def release(self) -> None:
         here.set(self.frame)

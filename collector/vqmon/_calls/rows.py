@@ -276,6 +276,8 @@ def _add_text(
     is_kept = _is_sampled(call)
     if config.scan_outputs or is_kept:
         said, typed = output and output[:MAX_HELD_CHARS], asked and asked[:_MAX_SCANNED_INPUT]
+        if returned and returned is not output and returned not in (said or ""):
+            said = f"{said or ''}\n{returned}"  # the function added to what the model wrote
         if is_step and call.parent is not None:
             said, typed = None, said  # what a step finds is the model's input, not its answer
         if said or typed or not reading.textless:

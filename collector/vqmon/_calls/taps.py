@@ -39,14 +39,17 @@ def tap_stream(stream: Any, watch: RequestWatch, hides_usage: bool) -> Any:
 
 
 def _tap(chunks: Iterator[Any], watch: RequestWatch) -> Iterator[Any]:
-    request, reading, read = watch.request, watch.request.reading, None
     try:
         for chunk in chunks:
-            if read is None or request.first is None or request.status is not None:
-                watch.see(chunk)
-                read = watch.read
-            else:  # the same, spelt out for speed
-                request.end = perf_counter()
+            watch.see(chunk)
+            yield chunk
+            if watch.request.first is not None:
+                break
+        # From the first token on, this is all that `see` would do.
+        read, reading = watch.read, watch.request.reading
+        for chunk in chunks:
+            if watch.is_open and read is not None:
+                watch.last = perf_counter()
                 try:
                     read(reading, chunk)
                 except Exception:

@@ -156,7 +156,7 @@ class Call(msgspec.Struct, eq=False):
         self, status: str = "ok", error_type: str | None = None, stream: Request | None = None
     ) -> None:
         """The function is over. The call is too, unless a stream that it opened lives on."""
-        if self.process is not identity.process:
+        if self.status is not None or self.process is not identity.process:
             return
         self.end = self.end or perf_counter()
         if stream is None and self.has_streams and status == "ok":

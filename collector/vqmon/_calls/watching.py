@@ -44,7 +44,7 @@ class Watch:
         self.end("abandoned")
 
     def __del__(self) -> None:
-        if _open:  # None while the interpreter shuts down
+        if _open and id(self) in _open:  # None while the interpreter shuts down
             self.drop()
 
     def _finish(self, status: str, error_type: str | None, now: float) -> None:
@@ -59,16 +59,18 @@ class RequestWatch(Watch):
         self.reader = reader
         self.read: ChunkReader | None = None
         self.is_busy = False
-        request.end, request.followers = perf_counter(), []
+        self.is_open = True
+        self.last = request.end  # when the latest chunk came
+        request.followers = []
         request.call.has_streams = True
         _watches[id(request)] = weakref.ref(self)
-        super().__init__()
+        Watch.__init__(self)
 
     def see(self, chunk: Any) -> None:
-        request = self.request
-        if request.status is not None:
+        if not self.is_open:
             return  # the writer has it
-        request.end = now = perf_counter()
+        request = self.request
+        self.last = now = perf_counter()
         reading = request.reading
         try:
             if self.read is None:
@@ -81,10 +83,11 @@ class RequestWatch(Watch):
 
     def drop(self) -> None:
         # The collector may come long after the app lost interest.
-        self.end("abandoned", now=self.request.end)
+        self.end("abandoned", now=self.last)
 
     def _finish(self, status: str, error_type: str | None, now: float) -> None:
         request = self.request
+        self.is_open = False
         del _watches[id(request)]
         if status == "abandoned" and request.reading.finish_reason is not None:
             status = "ok"
@@ -193,7 +196,7 @@ def _starts_another(fresh: Reading, finished: Reading) -> bool:
 def _end_silent_streams() -> None:
     cutoff = perf_counter() - MAX_SILENCE_S
     for ref in _watches.copy().values():
-        if (watch := ref()) is not None and watch.request.end < cutoff:
+        if (watch := ref()) is not None and watch.last < cutoff:
             watch.drop()
 
 

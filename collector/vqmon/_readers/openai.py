@@ -64,23 +64,21 @@ def _read_plain_answer(reading: Reading, choices: Any) -> bool:
 def read_chat_object(reading: Reading, chunk: Any) -> None:
     """A short cut for what nearly every chunk of an SDK's stream is: a little more text."""
     try:
-        data = chunk.__dict__
-        (choice,) = data["choices"]
-        choice = choice.__dict__
-        delta = choice["delta"].__dict__
-        text = delta["content"]
-        if (
-            type(text) is str
-            and text
-            and reading.parts
-            and data["usage"] is None
-            and choice["finish_reason"] is None
-            and choice["logprobs"] is None
-            and delta["tool_calls"] is None
-            and not choice["index"]
-        ):
-            reading.parts.append(text)
-            return
+        data, parts = chunk.__dict__, reading.parts
+        if parts and data["usage"] is None:
+            (choice,) = data["choices"]
+            choice = choice.__dict__
+            delta = choice["delta"].__dict__
+            text = delta["content"]
+            if (
+                type(text) is str
+                and choice["finish_reason"] is None
+                and choice["logprobs"] is None
+                and delta["tool_calls"] is None
+                and not choice["index"]
+            ):
+                parts.append(text)
+                return
     except Exception:  # any other shape takes the long way
         pass
     read_chat(reading, fields(chunk))

@@ -60,6 +60,12 @@ def test_every_output_is_scanned_whole_unless_that_is_turned_off(captured):
     assert subset(sampled, flags=["output:pii:email"], scan_rate=1.0)
 
 
+def test_what_a_function_adds_to_the_models_answer_is_scanned_too(captured):
+    create = Provider().openai().chat.completions.create
+    vqmon.monitor(lambda: f"{create(model='m', messages=ASK).id} {EMAIL}")()
+    assert subset(captured.calls[0], output_text="Lisbon.", flags=["output:pii:email"])
+
+
 def test_a_cut_leaves_no_half_of_a_secret(captured):
     vqmon.configure(sample_rate=1, capture={"max_text_chars": 100})
     for padding in range(75, 100):
