@@ -66,6 +66,11 @@ def test_too_few_users_give_a_difference_but_no_interval():
     assert not found.significant
 
 
+def test_a_constant_cost_is_no_difference_however_it_rounds():
+    found = compare(metric("cost"), sample(777, cost=0.1), sample(9001, seed=1, cost=0.1), 0.05)
+    assert (found.difference, found.significant) == (0, False)
+
+
 def test_vq_leaves_out_a_pillar_that_one_arm_lacks():
     unrated, rated = sample(500), sample(500, seed=1, rated=1, success=0.3)
     found = compare(metric("vq", VqSettings()), unrated, rated, 0.05)

@@ -45,10 +45,11 @@ def _show(analysis: Analysis) -> None:
     data, plan = analysis.data, analysis.plan
     users = ", ".join(f"{arm} {count:,}" for arm, count in analysis.users().items())
     out.print(printable(f"{analysis.name}: {iso(data.started)} to {iso(data.ended)}"))
-    out.print(printable(f"Users: {users}"))
+    out.print(printable(f"Users: {users}. Decided by {metric(plan.primary).label}."))
     for arm in analysis.arms:
         out.print()
         out.print(_table(analysis, arm))
+        _show_guardrails(analysis, arm)
     level = 1 - plan.alpha * max(len(analysis.arms), 1)
     out.print(f"\nThe {level * 100:.6g}% intervals hold over all arms, however often you look.")
     removed = max(
@@ -63,7 +64,7 @@ def _show(analysis: Analysis) -> None:
 
 
 def _table(analysis: Analysis, arm: str) -> Table:
-    table = Table(box=None, pad_edge=False)
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
     for heading in ("", analysis.plan.control, arm, "difference", "interval", ""):
         table.add_column(printable(heading), overflow="fold")
     for name, found in analysis.arms[arm].items():
@@ -75,12 +76,14 @@ def _table(analysis: Analysis, arm: str) -> Table:
             "-" if figures[key] is None else of.show_change(figures[key])
             for key in ("difference", "low", "high")
         )
-        notes = ["primary"] if name == analysis.plan.primary else []
-        if found.significant:
-            notes.append("better" if of.better * found.difference > 0 else "worse")
-        if figures["guardrail"]:
-            margin = "" if figures["margin"] is None else f" (margin {of.show(figures['margin'])})"
-            notes.append(f"guardrail {figures['guardrail']}{margin}")
+        note = "better" if of.better * found.difference > 0 else "worse"
         interval = "-" if low == "-" else f"{low} to {high}"
-        table.add_row(of.label, *values, change, interval, ", ".join(notes))
+        table.add_row(of.label, *values, change, interval, note if found.significant else "")
     return table
+
+
+def _show_guardrails(analysis: Analysis, arm: str) -> None:
+    for name in analysis.plan.guardrails:
+        of, figures = metric(name), analysis.figures(name, analysis.arms[arm][name])
+        margin = "" if figures["margin"] is None else f", margin {of.show(figures['margin'])}"
+        out.print(f"Guardrail on {of.label}{margin}: {figures['guardrail']}")

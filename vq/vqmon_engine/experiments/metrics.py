@@ -72,7 +72,7 @@ class Metric:
     def _slopes(self, points: Array, steps: Array, other: Array) -> Array:
         nudges = steps[..., None, :] * np.eye(len(SUMS))
         up, down = self.of(points[..., None, :] + np.stack([nudges, -nudges]), other)
-        return np.nan_to_num((up - down) / np.where(steps > 0, 2 * steps, np.nan))
+        return np.asarray(np.nan_to_num((up - down) / np.where(steps > 0, 2 * steps, np.nan)))
 
 
 _METRICS = {

@@ -108,9 +108,12 @@ def compare(metric: Metric, arm: Sample, control: Sample, alpha: float) -> Diffe
             min(z, 10) ** 2 / 4 * _user_weight(basis, n) ** 2
             for basis, n in zip(bases, users, strict=True)
         )
-    rounding = 1e-9 * max(abs(value), abs(control_value))
-    half_width = max(z * math.sqrt(variance), rounding) if math.isfinite(z) else math.nan
-    return Difference(value, control_value, difference - shift, half_width, units, removed)
+    difference -= shift
+    # A constant metric has no variance, so a rounding error would count as significant.
+    if abs(difference) <= 1e-9 * max(abs(value), abs(control_value)):
+        difference = 0.0
+    half_width = z * math.sqrt(variance) if math.isfinite(z) else math.nan
+    return Difference(value, control_value, difference, half_width, units, removed)
 
 
 def split_is_off(counts: Sequence[float], shares: Sequence[float], alpha: float) -> bool:
