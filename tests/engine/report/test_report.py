@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.browser import chromium
 from tests.support.events import GPT4O, T0, call, feedback, run_jobs, write
 from vqmon_engine import wording
 from vqmon_engine.report.build import build_report
@@ -10,6 +11,12 @@ DAY = 86_400
 USAGE = {"input_tokens": 1000, "cache_read_tokens": 400, "output_tokens": 200}
 PERIOD = ("--from", "2026-06-01", "--to", "2026-06-03")
 HOSTILE = "</script><img src=x onerror='window.hit=1'> [red]\x1b[2J'\\"
+
+
+@pytest.fixture
+def browser():
+    with chromium() as launched:
+        yield launched
 
 
 def two_days(store, settings):

@@ -97,6 +97,15 @@ def test_overheads_are_shared_out_in_full(store):
     assert figures(store, "COST", where="app = 'b'") == (2 + 1 + 7,)
 
 
+def test_the_overheads_of_a_weekend_go_to_the_next_day_with_calls(store):
+    write(store, [call(ts=T0 + day * DAY, cost_usd=0, pool="p", energy_j=1) for day in (0, 3, 30)])
+    idle = {"bucket": T0 + DAY, "kind": "idle", "pool": "p", "cost_usd": 100}
+    store.replace_rows("overheads", "0", [idle])
+    run_jobs(store, load_settings({"value": {"fixed_usd_per_day": 1}}))
+    by_day = f"SELECT {measures.COST} FROM unit_figures AS u GROUP BY bucket ORDER BY bucket"
+    assert store.column(by_day) == [1, 103, 1]
+
+
 def test_incidents_cost_what_is_configured_times_their_weight(store):
     write(store, [call(id="a", cost_usd=1), feedback(call_id="a", value_usd=100)])
     finding = {"ts": T0, "call_id": "a", "weight": 10, "is_incident": True}

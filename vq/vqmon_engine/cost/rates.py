@@ -22,7 +22,7 @@ FALLBACKS = {
     "output_reasoning_mtok": "output_mtok",
     "requests_kcount": None,
 }
-_SELF_HOSTED = {"llama.cpp", "llamacpp", "lmstudio", "local", "ollama", "sglang", "tgi", "vllm"}
+SELF_HOSTED = {"llama.cpp", "llamacpp", "lmstudio", "local", "ollama", "sglang", "tgi", "vllm"}
 # Only these names give the provider away: anyone may be running an open model.
 _CLOSED_MODELS = {
     "openai": re.compile(r"gpt-[3-9]|chatgpt|o[1-9]\b|text-embedding-(3|ada)"),
@@ -54,10 +54,10 @@ class Rates(NamedTuple):
 
 def look_up(settings: Settings, group: Group, when: float) -> Rates:
     moment = datetime.fromtimestamp(when, UTC)
-    group = _locate(settings, group)
+    group = locate(settings, group)
     if override := _override(settings, group, moment.date()):
         return _tiers("override", override.model_dump())
-    if group.pool or group.provider in _SELF_HOSTED:
+    if group.pool or group.provider in SELF_HOSTED:
         return Rates(problem="self-hosted")
     if not group.model:
         return Rates(problem="no model")
@@ -74,7 +74,7 @@ def look_up(settings: Settings, group: Group, when: float) -> Rates:
     return _tiers("list_price", prices)
 
 
-def _locate(settings: Settings, group: Group) -> Group:
+def locate(settings: Settings, group: Group) -> Group:
     """Fill in the provider and pool from the endpoint or, lacking one, from the model's name."""
     provider, pool = group.provider, group.pool
     host = group.endpoint.rpartition(":")[0]

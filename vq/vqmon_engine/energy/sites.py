@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vqmon._settings import Endpoint, Settings
 from vqmon_engine.carbon.zones import canonical
-from vqmon_engine.cost.rates import _SELF_HOSTED, Group, _locate
+from vqmon_engine.cost.rates import SELF_HOSTED, Group, locate
 from vqmon_engine.energy.hosted import J_PER_KWH, Bound, estimate
 from vqmon_engine.energy.settings import Pool, Pools
 
@@ -38,13 +38,13 @@ class Site(NamedTuple):
 
 def site_of(settings: Settings, origin: Origin) -> Site:
     group = Group(*origin[:4], service_tier="", pool=origin.pool)
-    group = _locate(settings, group)
+    group = locate(settings, group)
     host = origin.endpoint.rpartition(":")[0]
     listed = settings.endpoints.get(origin.endpoint) or settings.endpoints.get(host) or Endpoint()
     zone = canonical(origin.zone or listed.zone)
     if group.pool:
         return pool_site(settings, group.pool, zone)
-    is_hosted = group.provider and group.provider not in _SELF_HOSTED and not origin.reported
+    is_hosted = group.provider and group.provider not in SELF_HOSTED and not origin.reported
     if is_hosted and (found := estimate(group.provider, group.model, group.request_model)):
         return Site(zone, canonical(found.country), found.pue, low=found.low, high=found.high)
     return Site(zone, canonical(settings.zone), settings.pue)

@@ -27,7 +27,7 @@ def worth(
     where = tallies.in_period(start, end, app)
     items = ", ".join(f"{sql} AS {item}" for item, sql in formulas.COST_SUMS.items())
     (cost_items,) = store.rows(
-        f"SELECT {items}, max(u.bucket) - min(u.bucket) AS span FROM unit_figures AS u WHERE {where}"
+        f"SELECT {items}, max(bucket) - min(bucket) AS span FROM unit_figures AS u WHERE {where}"
     )
     span = cost_items.pop("span")
     step = next((step for step in _STEPS_S if span / step < 24), _STEPS_S[-1])

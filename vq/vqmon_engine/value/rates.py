@@ -1,6 +1,8 @@
 """Stores the value settings and each day's overheads as rates, for the views to apply."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 from vqmon_engine.jobs import Context, Job, progress
@@ -8,6 +10,7 @@ from vqmon_engine.store import Store
 from vqmon_engine.value.settings import AppValue, ValueSettings
 
 _DAY_S = 86_400
+_MOST_QUIET_DAYS = 7
 _REFRESH_S = 60  # today's fixed costs grow by the clock
 
 
@@ -39,25 +42,31 @@ def _rates(context: Context, settings: ValueSettings) -> list[dict[str, object]]
             coalesce(sum(cost_usd), 0) AS usd, coalesce(sum(carbon_g), 0) AS grams
         FROM overheads FINAL GROUP BY day, kind, owner""")
     spent = {(row["day"], row["kind"], row["owner"]): row for row in overheads}
-    nothing = {"usd": 0.0, "grams": 0.0}
-    bases: Counter[tuple[object, ...]] = Counter()
+    bases: dict[tuple[int, str, str], float] = defaultdict(float)
     for row in traffic:
-        bases[row["day"],] += row["calls"]
+        bases[row["day"], "all", ""] += row["calls"]
         bases[row["day"], "app", row["app"]] += row["calls"]
         bases[row["day"], "pool", row["pool"]] += row["joules"]
 
-    def per(amount: float, *base: object) -> float:
-        return amount / bases[base] if bases[base] else 0.0
+    def per(amount_on: Callable[[int], float], day: int, among: str, owner: str) -> float:
+        """The amount of the day, and of the quiet days just before it, per call or joule."""
+        earlier = range(day - _DAY_S, day - (_MOST_QUIET_DAYS + 1) * _DAY_S, -_DAY_S)
+        quiet = list(takewhile(lambda before: not bases.get((before, among, owner)), earlier))
+        # A longer silence is no weekend: the app or pool was not in service.
+        days = [day, *(quiet if len(quiet) < _MOST_QUIET_DAYS else ())]
+        base = bases[day, among, owner]
+        return sum(map(amount_on, days)) / base if base else 0.0
+
+    def fixed(of: AppValue) -> Callable[[int], float]:
+        return lambda day: of.fixed_usd_per_day * min(max((context.now - day) / _DAY_S, 0), 1)
+
+    def overhead(kind: str, owner: str, unit: str) -> Callable[[int], float]:
+        return lambda day: spent.get((day, kind, owner), {}).get(unit, 0.0)
 
     rates: list[dict[str, object]] = []
     for row in traffic:
         day, app, pool = row["day"], row["app"], row["pool"]
         own = settings.apps.get(app, AppValue())
-        elapsed = min(max((context.now - day) / _DAY_S, 0), 1)
-        idle, judge = (
-            spent.get((day, "idle", pool), nothing),
-            spent.get((day, "judge", app), nothing),
-        )
         incident_usd = settings.incident_usd if own.incident_usd is None else own.incident_usd
         rates.append(
             {
@@ -67,11 +76,11 @@ def _rates(context: Context, settings: ValueSettings) -> list[dict[str, object]]
                 "success_usd": settings.success_usd if own.success_usd is None else own.success_usd,
                 "incident_usd": incident_usd or 0,
                 "carbon_usd_per_g": settings.carbon_usd_per_tonne / 1e6,
-                "fixed_usd_per_call": per(elapsed * settings.fixed_usd_per_day, day)
-                + per(elapsed * own.fixed_usd_per_day, day, "app", app),
-                "judge_usd_per_call": per(judge["usd"], day, "app", app),
-                "idle_usd_per_j": per(idle["usd"], day, "pool", pool),
-                "idle_g_per_j": per(idle["grams"], day, "pool", pool),
+                "fixed_usd_per_call": per(fixed(settings), day, "all", "")
+                + per(fixed(own), day, "app", app),
+                "judge_usd_per_call": per(overhead("judge", app, "usd"), day, "app", app),
+                "idle_usd_per_j": per(overhead("idle", pool, "usd"), day, "pool", pool),
+                "idle_g_per_j": per(overhead("idle", pool, "grams"), day, "pool", pool),
             }
         )
     return rates

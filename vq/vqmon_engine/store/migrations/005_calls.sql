@@ -92,6 +92,7 @@ SELECT
     e.energy_low_j AS energy_low_j,
     e.energy_high_j AS energy_high_j,
     e.host_energy_j AS host_energy_j,
+    e.energy_coverage AS energy_coverage,
     e.gpu_s AS gpu_s,
     g.carbon_g AS carbon_g,
     g.carbon_source AS carbon_source,
@@ -124,7 +125,7 @@ SELECT
     cost_usd, nullIf(c.cost_source, '') AS cost_source,
     nullIf(c.unpriced_reason, '') AS unpriced_reason,
     energy_j, nullIf(c.energy_source, '') AS energy_source, energy_low_j, energy_high_j,
-    host_energy_j, carbon_g, nullIf(c.carbon_source, '') AS carbon_source, embodied_g, pue,
-    intensity_g_per_kwh,
+    energy_coverage, host_energy_j, carbon_g, nullIf(c.carbon_source, '') AS carbon_source, embodied_g, pue,
+    intensity_g_per_kwh, nullIf(c.carbon_zone, '') AS carbon_zone,
     input_text, output_text, system_text, context_text, sample_rate, flags
 FROM call_facts AS c;
