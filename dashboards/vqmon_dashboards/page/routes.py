@@ -32,10 +32,14 @@ _HEADERS = {
     "Cache-Control": "no-cache",
     "Vary": "Accept-Encoding",
 }
-# These two jobs come last. Watching the earlier ones would reload the panels too soon.
+# These are written last. Watching the earlier jobs would reload the panels too soon.
 _PULSE = """
     SELECT toUnixTimestamp(now()) AS now,
-        (SELECT toString(max(finished)) FROM job_runs WHERE job IN ('rates', 'score')) AS changed,
+        toString((
+            (SELECT max(finished) FROM job_runs WHERE job = 'unit_rollup'),
+            (SELECT max(version) FROM day_rates),
+            (SELECT max(version) FROM scores WHERE bucket > now() - 7200)
+        )) AS changed,
         (SELECT count() > 0 FROM raw_calls) AS has_calls"""
 _STEP = finish("SELECT t_step AS step")
 

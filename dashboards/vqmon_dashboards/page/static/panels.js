@@ -16,7 +16,7 @@ const DRAW = {
     ];
   },
   bars(panel, rows) {
-    const most = Math.max(panel.unit === "score" ? 1 : 0, ...rows.map((row) => row.value)) || 1;
+    const most = Math.max(["score", "share"].includes(panel.unit) ? 1 : 0, ...rows.map((row) => row.value)) || 1;
     return el("ul.bars", rows.map((row) => {
       const bar = el("i");
       bar.style.width = `${Math.max(0, (100 * row.value) / most)}%`;
