@@ -32,11 +32,10 @@ _HEADERS = {
     "Cache-Control": "no-cache",
     "Vary": "Accept-Encoding",
 }
-# These are written last. Watching the earlier jobs would reload the panels too soon.
+# Both are rewritten after any change to the rollups. Watching earlier steps would reload too soon.
 _PULSE = """
     SELECT toUnixTimestamp(now()) AS now,
         toString((
-            (SELECT max(finished) FROM job_runs WHERE job = 'unit_rollup'),
             (SELECT max(version) FROM day_rates),
             (SELECT max(version) FROM scores WHERE bucket > now() - 7200)
         )) AS changed,

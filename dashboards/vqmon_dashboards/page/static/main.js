@@ -9,7 +9,7 @@ import { Card } from "./panels.js";
 import { FILTERS, detail, linkTo, param, scope } from "./state.js";
 import { setTones } from "./tables.js";
 
-const PULSE_MS = 700;
+const PULSE_MS = 500;
 const STALE_MS = 30_000; // ages and the range move on even when no figure changes
 
 let views, view, cards = [], choices = {}, pulse, shown, loader;
@@ -78,8 +78,8 @@ async function load() {
   }
   if (signal.aborted) return;
   loadedAt = performance.now();
-  // Rest as long as the loading took, so that an open page never keeps the store busy.
-  restUntil = loadedAt + (loadedAt - began);
+  // Rest in step with the loading, so that an open page never keeps the store busy.
+  restUntil = loadedAt + (loadedAt - began) / 2;
 }
 
 function navigate() {
