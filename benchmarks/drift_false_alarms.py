@@ -1,6 +1,6 @@
 """Counts drift findings on simulated steady traffic, through the store and the real jobs.
 
-    python -m benchmarks.drift_false_alarms [--days 120] [--sessions 300] [--runs 3] [--seed 0]
+    python -m benchmarks.drift_false_alarms [--days 120] [--sessions 300] [--runs 4] [--seed 0]
 
 Every finding is a false alarm. The texts are CLINC150's if VQMON_TEST_DATA (default
 ../shared/data) holds labelled/clinc150.jsonl, and made up otherwise. Exits 1 if there is more
@@ -61,7 +61,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=FOUR_MONTHS, help="after the first baseline")
     parser.add_argument("--sessions", type=int, default=300, help="on a weekday; 4 calls each")
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=4)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--embeddings", metavar="MODEL", help="instead of hashed words")
     options = parser.parse_args()

@@ -80,12 +80,13 @@ def _scan(near: Matrix, ahead: Positions, groups: tuple[Positions, ...], grows: 
         scores = np.where(agrees < 1, np.minimum(scores, agrees), scores)
         scores = np.where(is_weekly, (on_weekday - tries) / needed, scores)
     best_sizes = scores.argmax(axis=1)
-    scores, edges = (np.take_along_axis(a, best_sizes[:, None], 1) for a in (scores, edges))
+    scores = np.take_along_axis(scores, best_sizes[:, None], axis=1)
+    edges = np.take_along_axis(edges, best_sizes[:, None], axis=1)
     best = int(scores.argmax())
     score = max(float(scores[best, 0]), 0)
     # A topic is seldom one round cluster, so its size is that of all which stand out together.
     found = scores[:, 0] >= min(1, scores[best, 0])
-    inside = (near[found] >= edges[found]).any(axis=0)
+    inside = (near[found] >= edges[found]).sum(axis=0) > 0
     usual = groups[1] if is_weekly[best, 0] else np.concatenate(groups[1:])
     members = ahead[np.argsort(-near[best, ahead], kind="stable")][: sizes[best_sizes[best]]]
     return Cluster(score, float(inside[groups[0]].mean()), float(inside[usual].mean()), members)

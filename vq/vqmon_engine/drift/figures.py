@@ -18,12 +18,12 @@ from vqmon_engine.drift.hours import DAY_S, HOUR_S
 from vqmon_engine.drift.series import Figure
 
 _WINDOWS_S = (DAY_S, 3 * HOUR_S)
-_Z = 4.8  # against the same weekday; set by the false alarms in benchmarks/drift_false_alarms.py
+_Z = 4.8  # against the same weekday; about 30,000 tests in four months must all stay under it
 _Z_ALL_DAYS = 3.5  # against all days, lest an odd day last week be taken for the rule
 _HELD_BACK_SCORE = 0.75
 _LEAST_GROUPS = 10
 _LEAST_POINTS = 0.01
-_SHARED_NOISE_MARGIN = 2  # its variance is known from only a few days
+_SHARED_NOISE_MARGIN = 3  # its variance is known from only a few days
 
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
