@@ -135,7 +135,9 @@ def test_the_local_model_example_counts_as_the_tokenizer_does():
     if not python:
         pytest.skip("set VQMON_TEST_TORCH_PYTHON to a Python with vqmon, torch and transformers")
     environment = os.environ | {"VQMON_SAMPLE_RATE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-    subprocess.run([python, ROOT / "examples/local_model.py"], env=environment, check=True)
+    # Answers of one line: a model may split line breaks otherwise than the tokenizer.
+    example = [python, ROOT / "examples/local_model.py", "--max-new-tokens=24"]
+    subprocess.run(example, env=environment, check=True)
     calls = [event for event in spooled() if event["type"] == "call"]
     recount = """if True:
         import json, sys, transformers
