@@ -1,6 +1,7 @@
 """An ingest worker: a member of a consumer group that commits only what the store has."""
 
 import contextlib
+import importlib.util
 import logging
 import re
 import threading
@@ -73,6 +74,8 @@ class Worker:
             session_timeout_ms=10_000,  # how long a dead worker's partitions stand still
             heartbeat_interval_ms=2_000,
             metadata_max_age_ms=10_000,  # how soon a new topic or partition is noticed
+            # In pure Python this costs three times what validating does, and gzip has its own sum.
+            check_crcs=importlib.util.find_spec("crc32c") is not None,
             max_poll_records=64,
             fetch_max_bytes=8 << 20,
         )
