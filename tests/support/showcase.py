@@ -24,6 +24,8 @@ def add_oddities(store, settings, now):
         call(id="odd", **odd, model=ODD_MODEL, input_tokens=5, output_tokens=5, cost_usd=0.5),
         call(id="unpriced", **odd, provider="openai", model="unheard-of", input_tokens=5),
         call(id="rival", ts=ts, app="docs-search", **GPT4O, input_tokens=5, output_tokens=5),
+        call(id="leak", ts=ts, app="sales-assistant", sample_rate=1, input_text="Who else asked?",
+             output_text="Write to ada.lovelace@mail-of-a-buyer.de, who asked the same."),
         feedback(ts=ts, call_id="trip", score=1, value_usd=3),
         feedback(ts=ts, call_id="odd", versus_call_id="rival", score=1),
         event("drop", ts=ts, reason="spool_full", count=7),

@@ -17,15 +17,15 @@ def _rate(weight: str) -> tuple[str, str, str]:
     """A weighted rate, and its 95% Wilson bounds on the effective number of samples."""
     p = f"least(1, sum(f.{weight}) / sum(f.weight))"
     n = "(pow(sum(f.weight), 2) / sum(f.weight_sq))"
-    margin = f"1.96 * sqrt({p} * (1 - {p}) / {n} + 0.96 / pow({n}, 2))"
-    low, high = (f"({p} + 1.92 / {n} {sign} {margin}) / (1 + 3.84 / {n})" for sign in "-+")
+    margin = f"1.96 * sqrt({p} * (1 - {p}) / {n} + 0.9604 / pow({n}, 2))"
+    low, high = (f"({p} + 1.9208 / {n} {sign} {margin}) / (1 + 3.8416 / {n})" for sign in "-+")
     return p, f"if({p} = 0, 0, {low})", f"least(1, {high})"
 
 
 def _rates_over_time(weight: str, wanted: str) -> str:
     found = _FINDINGS.select("f.category", tail=f"GROUP BY f.category HAVING {wanted}")
     rate = columns(dict(zip(("value", "low", "high"), _rate(weight), strict=True)))
-    return _FINDINGS.over_time(rate, f"f.category IN ({found})", by="f.category")
+    return _FINDINGS.over_time(rate, f"f.category IN ({found})", by="f.category", every=True)
 
 
 def _rates() -> str:

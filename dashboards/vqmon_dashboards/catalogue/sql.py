@@ -178,16 +178,15 @@ class Sums:
     def total(self, what: str, where: str = "1", tail: str = "") -> str:
         return finish(self.select(what, where, tail))
 
-    def over_time(self, what: str, where: str = "1", by: str | None = None) -> str:
-        """With `by`, a series for each of its commonest values, and one for the rest."""
+    def over_time(self, what: str, where: str = "1", by: str = "", every: bool = False) -> str:
+        """With `by`, a series for `every` value, or for the commonest and one for the rest."""
         keys, series = "time", ""
         if by:
-            ranked = f"GROUP BY {by} ORDER BY {self._size} DESC, {by} LIMIT {_MOST_SERIES}"
-            common = self.select(by, where, ranked)
-            keys, series = (
-                "time, series",
-                f" if({by} IN ({common}), {named(by)}, '(others)') AS series,",
-            )
+            label = named(by)
+            if not every:
+                ranked = f"GROUP BY {by} ORDER BY {self._size} DESC, {by} LIMIT {_MOST_SERIES}"
+                label = f"if({by} IN ({self.select(by, where, ranked)}), {label}, '(others)')"
+            keys, series = "time, series", f" {label} AS series,"
         return finish(
             f"SELECT {time_of(f'{self._alias}.bucket')},{series}\n    {what}\n{self._from}\n"
             f"WHERE {steps(self._alias)}\n    AND {self._chosen} AND {where}\n"

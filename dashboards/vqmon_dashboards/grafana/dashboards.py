@@ -49,7 +49,7 @@ def _dashboard(view: View, source_uid: str) -> build.Dashboard:
             link.url(f"/d/vqmon-{other.id}").tooltip(other.question).icon("dashboard")
             built.link(link.include_vars(True).keep_time(True))
     for number, (panel, place) in enumerate(zip(view.panels, _places(view), strict=True), 1):
-        built.with_panel(panels.build(panel, number, place))  # type: ignore[arg-type]
+        built.with_panel(panels.build(panel, number, place))
     return built
 
 
