@@ -118,9 +118,8 @@ def test_tls_with_each_kind_of_login(broker, store, login):
 
 def test_with_a_wrong_password_events_wait_and_the_log_says_why(broker):
     url = broker.url(broker.new_topic(1), "SASL_SSL")
-    login = {"kafka__username": USER, "kafka__password": "hunter2"}
-    code = "emit(0); assert not flush(13)"
-    log = run_app(code, export=url, kafka__ca_file=broker.certificate, **login).stderr
+    login = {"kafka__username": USER, "kafka__password": "hunter2", "spool__exit_timeout_s": 100}
+    log = run_app("emit(0)", export=url, kafka__ca_file=broker.certificate, **login).stderr
     assert "cannot send to" in log
     assert "Authentication" in log
     assert len(log.splitlines()) == 1

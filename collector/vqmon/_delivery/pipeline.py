@@ -10,6 +10,7 @@ from vqmon._delivery.destinations import LOCAL, by_name, is_spooled
 from vqmon._delivery.encoding import Event, encode
 from vqmon._delivery.losses import drop_event
 from vqmon._delivery.spool import Spool
+from vqmon._runtime import warn
 from vqmon._settings import Settings
 
 if TYPE_CHECKING:
@@ -81,10 +82,13 @@ class Pipeline:
         self.spool.ledger.save()
 
     def abandon(self) -> None:
-        """At exit: own up to what only memory held."""
+        """At exit: own up to what only memory held, and to a destination that never answered."""
         self.tick(now=True)
-        for appender in self._appenders:
+        for appender, sender in self._appenders.items():
             appender.abandon()
+            if sender and not sender.done and self.spool.limits.exit_timeout_s:
+                advice = "The next run, or `vqmon ship`, sends what is in the spool."
+                warn(sender.name, f"{sender.name} did not confirm before exit. {advice}")
         self.spool.ledger.save()
 
     def _add_outlet(self, url: str) -> None:

@@ -165,6 +165,7 @@ def test_flush_and_exit_keep_to_one_deadline_however_many_destinations_hang():
         ended = time.time()
     is_flushed, took, exit_began = json.loads(result.stdout)
     assert not is_flushed
+    assert result.stderr.count("did not confirm before exit") == 6
     assert 1 <= took < 3
     assert ended - exit_began < 4
     assert [ids(spooled(url)) for url in urls] == [["0"]] * 6
