@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import deque
 
-_kafka_complaints: deque[str] = deque(maxlen=8)
+_kafka_complaints: deque[str] = deque(maxlen=100)
 # How their names start. The Kafka client names its own after `client_id`.
 _our_threads = {"vqmon", "kafka-io-vqmon"}
 
@@ -25,7 +25,14 @@ def kafka_cause() -> str:
     """
     complaints = _kafka_complaints.copy()
     _kafka_complaints.clear()
-    for word in ("Authentication", "Authorization", "SSL", "ConnectionError", "DNS"):
+    for word in (
+        "Authentication",
+        "Authorization",
+        "SSLError",
+        "CERTIFICATE",
+        "ConnectionError",
+        "DNS",
+    ):
         for complaint in reversed(complaints):
             if word in complaint:
                 return complaint
