@@ -119,4 +119,4 @@ def _rounded(amount: float, of: Metric) -> str:
     amount *= 100 if of.pattern.endswith("%") else 1
     if amount >= 1000:
         return f"{amount:,.0f}"
-    return np.format_float_positional(round(amount, 12), 3, fractional=False, trim="-")
+    return np.format_float_positional(round(amount, 10), 3, fractional=False, trim="-")
