@@ -25,6 +25,7 @@ def add_oddities(store, settings, now):
         call(id="unpriced", **odd, provider="openai", model="unheard-of", input_tokens=5),
         call(id="rival", ts=ts, app="docs-search", **GPT4O, input_tokens=5, output_tokens=5),
         call(id="leak", ts=ts, app="sales-assistant", sample_rate=1, input_text="Who else asked?",
+             provider="anthropic", model="claude-haiku-4-5", input_tokens=2000, output_tokens=300,
              output_text="Write to ada.lovelace@mail-of-a-buyer.de, who asked the same."),
         feedback(ts=ts, call_id="trip", score=1, value_usd=3),
         feedback(ts=ts, call_id="odd", versus_call_id="rival", score=1),
