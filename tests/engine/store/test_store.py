@@ -67,6 +67,16 @@ def test_the_embedded_store_is_private_and_lasts(settings, home):
         assert store.value("SELECT count() FROM calls") == 1
 
 
+def test_short_commands_leave_no_heap_of_merged_parts(settings, home):
+    with open_store(settings) as store:
+        for _ in range(400):
+            store.touch("topic", [T0])
+        store.execute("OPTIMIZE TABLE changes FINAL")
+    assert len(list(home.glob("store/**/all_*"))) < 100
+    with open_store(settings) as store:
+        assert store.value("SELECT sum(n) FROM changes") == 400
+
+
 def test_others_go_through_the_process_that_serves(settings):
     with open_store(settings, serving=True) as holder, open_store(settings) as guest:
         write(guest, [call()])

@@ -5,9 +5,7 @@ Statements name the person only by hash, because ClickHouse keeps the text of ea
 
 import contextlib
 import hashlib
-import os
 import re
-import time
 from typing import NamedTuple, get_args
 
 from filelock import FileLock
@@ -19,7 +17,7 @@ from vqmon_engine.ingest.privacy import stored_user
 from vqmon_engine.ingest.spool import drain_spool
 from vqmon_engine.jobs.job import Lane
 from vqmon_engine.store import Row, Store
-from vqmon_engine.store.schema import _TABLE_SETTINGS
+from vqmon_engine.store.tidying import delete_old_files
 
 _IS_USER = "hex(SHA256(user)) IN {users:Array(String)}"
 _IDS = "{ids:Array(String)}"
@@ -58,7 +56,7 @@ def forget(store: Store, settings: Settings, user: str) -> Erased:
         _erase_raw(store, ids)
         _erase_derived(store, users, ids)  # again, for the jobs of engines on other machines
     if store.kind == "embedded":
-        _delete_old_files(store)
+        delete_old_files(store, [t["name"] for t in _tables(store) if t["texts"] or t["has_user"]])
     can_match_hashes = any(name.startswith("hmac:") for name in names)
     hashed = "SELECT 1 FROM raw_calls WHERE startsWith(user, 'hmac:') LIMIT 1"
     return Erased(len(ids), letters, not can_match_hashes and bool(store.value(hashed)))
@@ -131,26 +129,6 @@ def _erase_raw(store: Store, ids: set[str]) -> None:
     texts = next(table["texts"] for table in _tables(store) if table["name"] == "raw_calls")
     action = f"UPDATE user = '', tags = map(), {_cleared(texts)}"
     _alter(store, "raw_calls", action, f"id IN {_IDS}", ids=ids)
-
-
-def _delete_old_files(store: Store) -> None:
-    """An engine that keeps running does this by itself. This one ends with the command."""
-    tables = [table["name"] for table in _tables(store) if table["texts"] or table["has_user"]]
-    old = "FROM system.parts WHERE NOT active AND table IN {tables:Array(String)}"
-    tables = store.column(f"SELECT DISTINCT table {old}", tables=tables)
-    if hasattr(os, "sync"):
-        os.sync()  # until the new files are on disk, the old ones are the only copy
-    try:
-        for table in tables:
-            store.execute(f"ALTER TABLE {table} MODIFY SETTING old_parts_lifetime = 0")
-            store.execute(f"SYSTEM STOP CLEANUP {table}")
-            store.execute(f"SYSTEM START CLEANUP {table}")
-        deadline = time.monotonic() + 60
-        while store.value(f"SELECT count() {old}", tables=tables) and time.monotonic() < deadline:
-            time.sleep(0.1)
-    finally:
-        for table in tables:
-            store.execute(f"ALTER TABLE {table} MODIFY SETTING {_TABLE_SETTINGS}")
 
 
 def _tables(store: Store) -> list[Row]:

@@ -1,6 +1,7 @@
 """Carries SQL to the engine through clickhouse-connect."""
 
 import contextlib
+import re
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -61,7 +62,8 @@ class ClientPool:
             finally:
                 idle.append(client)
         except ClickHouseError as error:
-            raise StoreError(str(error)[:2000]) from error
+            # A failed request quotes its URL, whose long list of settings would hide the cause.
+            raise StoreError(re.sub(r"/\?\w+=\S+", "/", str(error))[:2000]) from error
 
     def _open(self, read_only: bool) -> "Client":
         from clickhouse_connect.driver.binding import quote_identifier

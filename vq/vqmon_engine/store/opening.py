@@ -13,6 +13,7 @@ from vqmon_engine.store import backends, schema
 from vqmon_engine.store.backends import StoreError
 from vqmon_engine.store.queries import Store
 from vqmon_engine.store.sharing import SharedBackend, share
+from vqmon_engine.store.tidying import tidy_if_cluttered
 
 _log = logging.getLogger("vqmon.store")
 _WAIT_S = 600
@@ -33,6 +34,8 @@ def open_store(settings: Settings, *, serving: bool = False) -> Iterator[Store]:
         if serving and store.kind == "embedded":
             stack.enter_context(share(store.backend, address_file))
         yield store
+        if store.kind == "embedded":
+            tidy_if_cluttered(store)
 
 
 def _make_private(folder: Path) -> None:

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from vqmon._settings import Section
 from vqmon_engine.jobs import Context, Job
+from vqmon_engine.store.tidying import delete_old_files
 
 _DAY_S = 86_400
 
@@ -45,6 +46,8 @@ def _alter(context: Context, table: str, action: str, condition: str, days: floa
     where = f"WHERE arrived < toDateTime({cutoff}) AND ({condition})"
     if context.store.value(f"SELECT 1 FROM {table} {where} LIMIT 1"):
         context.store.execute(f"ALTER TABLE {table} {action} {where}")
+        if context.store.kind == "embedded":
+            delete_old_files(context.store, [table])
 
 
 job = Job("retention", tick=_expire, lane="watch", every_s=3600)

@@ -11,7 +11,7 @@ CREATE TABLE IF NOT EXISTS migrations (number UInt32, applied DateTime('UTC') DE
 ENGINE = ReplacingMergeTree ORDER BY number
 """
 # Frequent small inserts leave many merged-away parts, which the default keeps for eight minutes.
-_TABLE_SETTINGS = "old_parts_lifetime = 30"
+TABLE_SETTINGS = "old_parts_lifetime = 30"
 
 
 def migrations() -> dict[int, str]:
@@ -50,6 +50,6 @@ def _adapt(statement: str, replicated: bool) -> str:
     if not found or not re.match(r"\w*MergeTree", tail):
         return statement
     tail, has_comment, comment = tail.partition("\nCOMMENT ")
-    tail += f", {_TABLE_SETTINGS}" if "SETTINGS " in tail else f"\nSETTINGS {_TABLE_SETTINGS}"
+    tail += f", {TABLE_SETTINGS}" if "SETTINGS " in tail else f"\nSETTINGS {TABLE_SETTINGS}"
     # A Replicated database copies the schema by itself, but only Replicated tables copy rows.
     return head + found + ("Replicated" if replicated else "") + tail + has_comment + comment
