@@ -176,6 +176,14 @@ def test_explain_adds_up_when_everything_moves_at_once(store, settings):
             assert sum(part.effect for part in parts) == pytest.approx(found.change, abs=1e-9)
 
 
+def test_a_stray_unit_does_not_hide_a_change_of_model(store, settings):
+    write(store, traffic(T0, 200, model="cheap") + traffic(T0 + DAY, 200, model="dear", cost=0.05))
+    write(store, traffic(T0, 1, model="dear", cost=0.05, value=2))
+    write(store, traffic(T0 + DAY, 1, model="cheap", value=0))
+    run_jobs(store, settings)
+    assert "moved to model dear" in explain(store, settings, "vcr", BEFORE, AFTER).headline()
+
+
 def test_explain_names_the_function_that_got_worse(store, settings):
     write(store, traffic(T0, 100, name="a") + traffic(T0, 100, name="b"))
     write(store, traffic(T0 + DAY, 100, name="a") + traffic(T0 + DAY, 100, name="b", value=0.02))

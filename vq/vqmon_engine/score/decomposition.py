@@ -9,6 +9,7 @@ import numpy as np
 from vqmon_engine.score.formulas import SUMS, Array
 
 _STEPS = 128
+_ENOUGH_UNITS = 20
 _UNITS = list(SUMS).index("units")
 
 
@@ -40,21 +41,30 @@ def by_cell(metric: Callable[[Array], Array], before: Array, after: Array) -> tu
     rates = np.array([before, after]) / np.maximum(units, 1)[..., None]
     rates = np.where(units[..., None] > 0, rates, rates[::-1])
 
-    def at(progress: float) -> tuple[Array, Array]:
-        weights = np.array([1 - progress, progress])
-        return weights @ shares, np.tensordot(weights, rates, 1)
+    # Rates from a handful of units are noise, so lean on the period that has more of them.
+    pooled = (before + after) / units.sum(axis=0)[:, None]
+    trust = np.minimum(units / _ENOUGH_UNITS, 1) ** (units < units[::-1])
+    leaned = pooled + trust[..., None] * (rates - pooled)
 
-    effects = np.zeros((2, len(before)))
-    for step in range(_STEPS):
-        share, rate = at((step + 0.5) / _STEPS)
-        moves = np.array(
-            [(shares[1] - shares[0])[:, None] * rate, share[:, None] * (rates[1] - rates[0])]
-        )
-        centre, nudge = share @ rate, moves / (4 * _STEPS)
-        parts = 2 * (metric(centre + nudge) - metric(centre - nudge))
-        start, end = (metric(np.matmul(*at(edge / _STEPS))) for edge in (step, step + 1))
-        # What curvature leaves over goes to the parts in proportion, so that the sum is exact.
-        if size := np.abs(parts).sum():
-            parts += (end - start - parts.sum()) * np.abs(parts) / size
-        effects += parts
+    progress = np.linspace(0, 1, 2 * _STEPS + 1)[:, None]
+    share = shares[0] + progress * (shares[1] - shares[0])
+    rate = leaned[0] + progress[..., None] * (leaned[1] - leaned[0])
+    totals = np.einsum("pc,pcs->ps", share, rate)
+    totals[[0, -1]] = np.einsum("pc,pcs->ps", shares, rates)
+    moves = np.array(
+        [
+            (shares[1] - shares[0])[:, None] * rate[1::2],
+            share[1::2, :, None] * (leaned[1] - leaned[0]),
+        ]
+    )
+    centre, nudge = totals[1::2, None], moves / (4 * _STEPS)
+    parts = 2 * (metric(centre + nudge) - metric(centre - nudge))  # (mix or rate, step, cell)
+    parts = np.nan_to_num(parts)
+    # What the steps leave over goes to the parts in proportion, so that the sum is exact.
+    effects = parts.sum(axis=1)
+    change = np.diff(metric(totals[[0, -1]]))[0]
+    if size := np.abs(effects).sum():
+        effects += (change - effects.sum()) * np.abs(effects) / size
+    else:
+        effects[1] = change * shares[1]
     return effects[0], effects[1]
