@@ -9,7 +9,7 @@ demo: $(READY)  ## Simulated traffic and a live instrumented app, with the page 
 	$(BIN)/vqmon demo
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

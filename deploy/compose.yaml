@@ -85,7 +85,7 @@ services:
   # It has no port to probe: it retries a broker or store that is down, and is restarted if it exits.
   ingest:
     <<: *vqmon
-    command: [ingest, "kafka://kafka:19092/vqmon"]
+    command: [ingest, "kafka://kafka:19092/vqmon.events"]
     environment: *vqmon-environment
     volumes: ["./vqmon.toml:/etc/vqmon/vqmon.toml:ro"]
     depends_on:

@@ -11,6 +11,7 @@ import tomllib
 import pytest
 import typer
 
+from tests.support.chat_server import chat_server
 from tests.support.services import ROOT
 from vqmon._events import Call, Drop, Feedback, Gpu, decode
 from vqmon._settings import Settings
@@ -24,16 +25,22 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
+@pytest.fixture
+def chat_url():
+    with chat_server() as address:
+        yield f"http://{address}/v1"
+
+
 def with_blocks(language):
     pages = [page for page in PAGES if blocks(page, language)]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
 @with_blocks("python")
-def test_python_examples_run(page, tmp_path, chat_server):
+def test_python_examples_run(page, tmp_path, chat_url):
     check = "import vqmon._runtime as r; r.flush(1); assert not r.internal_errors()"
     (tmp_path / "example.py").write_text("\n".join([*blocks(page, "python"), check]))
-    environment = os.environ | {"OPENAI_BASE_URL": chat_server, "OPENAI_API_KEY": "unused"}
+    environment = os.environ | {"OPENAI_BASE_URL": chat_url, "OPENAI_API_KEY": "unused"}
     result = subprocess.run(
         [sys.executable, "example.py"], env=environment, capture_output=True, text=True, timeout=120
     )

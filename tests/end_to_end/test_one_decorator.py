@@ -1,11 +1,10 @@
 """From a decorated function in one process to VCR in another, through nothing but public parts."""
 
-import http.server
 import json
-import threading
 
 import pytest
 
+from tests.support.chat_server import chat_server
 from tests.support.delivery import until
 from tests.support.serving import run_python, serving
 
@@ -51,28 +50,13 @@ REPLY = {
 CALL_USD = (600 * 2.50 + 400 * 1.25 + 200 * 10.00) / 1e6
 
 
-class Provider(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(REPLY).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def base_url(tmp_path):
-    with http.server.HTTPServer(("127.0.0.1", 0), Provider) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"127.0.0.1:{server.server_port}"
+    with chat_server(REPLY) as address:
         (tmp_path / "vqmon.toml").write_text(
             f'[endpoints."{address}"]\nprovider = "openai"\n\n[value]\nsuccess_usd = 0.03\n'
         )
         yield f"http://{address}/v1"
-        server.shutdown()
 
 
 def test_tokens_cost_and_vcr(cli, base_url, home):

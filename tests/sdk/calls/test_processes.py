@@ -5,12 +5,11 @@ import os
 import subprocess
 import sys
 import textwrap
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.support.providers import chat_chunks, subset
+from tests.support.chat_server import chat_server
+from tests.support.providers import subset
 from tests.support.services import ROOT
 from vqmon._delivery.spool import Spool
 from vqmon._settings import load
@@ -101,27 +100,9 @@ def test_streams_that_are_still_open_at_exit():
 
 
 def test_the_chat_example():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_response(200)
-            self.send_header("Content-Type", "text/event-stream")
-            self.end_headers()
-            for data in (*map(json.dumps, chat_chunks()), "[DONE]"):
-                self.wfile.write(f"data: {data}\n\n".encode())
-
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/v1"
-        try:
-            said = run(
-                ROOT / "examples/chat.py", "--base-url", url, "--user=u", input="Hi\n+\nBye\n"
-            )
-        finally:
-            server.shutdown()
+    with chat_server() as address:
+        options = "--base-url", f"http://{address}/v1", "--user=u"
+        said = run(ROOT / "examples/chat.py", *options, input="Hi\n+\nBye\n")
     assert said == "Good morning.\n" * 2
     first, rating, second = spooled()
     assert subset(rating, call_id=first["id"], score=1.0)

@@ -1,6 +1,7 @@
-"""Libraries that vqmon reads but does not depend on. Each test runs where its own is installed."""
+"""Libraries that vqmon reads but does not depend on. Each is imported late, as it is slow to."""
 
 import json
+from importlib import import_module
 
 import pytest
 
@@ -19,7 +20,7 @@ def either_way(request, captured):
 
 def test_langchain(captured, either_way, monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
-    model = pytest.importorskip("langchain_openai").ChatOpenAI(
+    model = import_module("langchain_openai").ChatOpenAI(
         model="m", api_key="x", http_client=Provider(CACHED, chat_chunks()).http()
     )
     vqmon.monitor(model.invoke)([("system", "Be brief."), ("human", "Hello?")])
@@ -33,7 +34,7 @@ def test_langchain(captured, either_way, monkeypatch):
 def test_litellm(captured, either_way, monkeypatch):
     for fetched_at_import in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS"):
         monkeypatch.setenv(f"LITELLM_LOCAL_{fetched_at_import}", "True")
-    completion = vqmon.monitor(pytest.importorskip("litellm").completion)
+    completion = vqmon.monitor(import_module("litellm").completion)
     request = {"model": "openai/m", "messages": ASK, "api_key": "x"}
     request["client"] = Provider(CACHED, chat_chunks()).openai()
     completion(**request)
@@ -44,7 +45,7 @@ def test_litellm(captured, either_way, monkeypatch):
 
 
 def test_ollama(captured):
-    response = pytest.importorskip("ollama").ChatResponse
+    response = import_module("ollama").ChatResponse
     vqmon.monitor(lambda: response(**CASES["ollama-thinking-body"]["body"]))()
     events = CASES["ollama-stream-final-counts"]["events"]
     list(vqmon.monitor(lambda: (response(**event) for event in events))())
@@ -54,7 +55,7 @@ def test_ollama(captured):
 
 
 def test_a_streaming_flask_route(captured):
-    flask = pytest.importorskip("flask")
+    flask = import_module("flask")
     app, client = flask.Flask(__name__), Provider(chat_chunks()).openai()
     app.wsgi_app = WSGIMiddleware(app.wsgi_app)
 
