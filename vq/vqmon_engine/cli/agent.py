@@ -1,7 +1,5 @@
 """`vqmon agent`."""
 
-import signal
-import threading
 from typing import Annotated
 
 import typer
@@ -10,6 +8,7 @@ from vqmon import _runtime
 from vqmon._errors import VqmonError
 from vqmon._events import MAX_LABEL_CHARS
 from vqmon_engine.cli.shell import err
+from vqmon_engine.cli.signals import stop_on_signal
 from vqmon_engine.settings import load_settings
 
 
@@ -29,13 +28,12 @@ def command(
     if settings.disabled:
         raise VqmonError("the setting `disabled` is on, so nothing would be recorded")
     sampler, cards = prepare(settings, pool, zone)
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # From another thread: a handler may interrupt `wait` while it holds the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    for card in cards:
-        whole = ", all of its MIG slices together" if card.is_sliced else ""
-        err.print(f"Sampling {card.name} ({card.uuid}){whole} for the pool {pool}.", soft_wrap=True)
-    sampler.run(stop)
+    with stop_on_signal() as stop:
+        for card in cards:
+            whole = ", all of its MIG slices together" if card.is_sliced else ""
+            err.print(
+                f"Sampling {card.name} ({card.uuid}){whole} for the pool {pool}.", soft_wrap=True
+            )
+        sampler.run(stop)
     if not _runtime.flush():
         err.print("Some samples are still in the spool. The next run, or `vqmon ship`, sends them.")

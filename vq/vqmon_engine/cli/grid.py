@@ -1,7 +1,6 @@
 """`vqmon grid`."""
 
 import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,9 +9,9 @@ from vqmon._errors import VqmonError
 from vqmon_engine.carbon import fetching, grid
 from vqmon_engine.carbon.files import Hints, read_points
 from vqmon_engine.carbon.settings import Basis
+from vqmon_engine.cli._file_options import Decimal, Encoding, Files, Order
 from vqmon_engine.cli._tables import print_table, printable
 from vqmon_engine.cli.shell import From, Json, To, err, out, print_json
-from vqmon_engine.ingest.notation import DateOrder, DecimalMark
 from vqmon_engine.jobs import Context
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
@@ -31,18 +30,14 @@ FROM grid_points AS p FINAL GROUP BY zone, basis ORDER BY zone, basis"""
 
 @command.command("import")
 def import_files(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files, or - for stdin.")],
+    files: Files,
     zone: Annotated[str | None, typer.Option(help="File the rows under this zone.")] = None,
     basis: Annotated[
         Basis | None, typer.Option(help="What the figures count, if the header does not say.")
     ] = None,
-    decimal: Annotated[
-        DecimalMark | None, typer.Option(help="The decimal mark, if the file does not show it.")
-    ] = None,
-    date_order: Annotated[
-        DateOrder | None, typer.Option(help="How to read 01/02/2026, if the file does not show it.")
-    ] = None,
-    encoding: Annotated[str | None, typer.Option(help="The encoding, if not Unicode.")] = None,
+    decimal: Decimal = None,
+    date_order: Order = None,
+    encoding: Encoding = None,
 ) -> None:
     """Load CSV downloads from Electricity Maps or NESO. One bad row loads nothing."""
     settings = load_settings()

@@ -2,16 +2,15 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
 from vqmon._errors import VqmonError
 from vqmon_engine.calls import duplicates
+from vqmon_engine.cli._file_options import Decimal, Encoding, Files, Order
 from vqmon_engine.cli._tables import printable
 from vqmon_engine.cli.shell import err, out, progress_bars
 from vqmon_engine.ingest.files import Loaded, load_file
-from vqmon_engine.ingest.notation import DateOrder, DecimalMark
 from vqmon_engine.ingest.privacy import redacted
 from vqmon_engine.ingest.textfiles import open_text
 from vqmon_engine.jobs.runner import Runner
@@ -22,16 +21,10 @@ _HIDDEN = "SELECT count() FROM duplicate_calls FINAL"
 
 
 def command(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files, or - for stdin.")],
-    decimal: Annotated[
-        DecimalMark | None, typer.Option(help="The decimal mark, if the file does not show it.")
-    ] = None,
-    date_order: Annotated[
-        DateOrder | None, typer.Option(help="How to read 01/02/2026, if the file does not show it.")
-    ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(help="Such as cp1251. UTF-8 and UTF-16 are recognised.")
-    ] = None,
+    files: Files,
+    decimal: Decimal = None,
+    date_order: Order = None,
+    encoding: Encoding = None,
 ) -> None:
     """Load events from JSON Lines, a JSON array or CSV, compressed or not.
 
