@@ -26,7 +26,7 @@ def load_history(
     store: Store, settings: Settings, now: float, scale: float = 1.0, seed: int = 1
 ) -> int:
     """Returns the number of events. `scale` multiplies the traffic."""
-    first = int(now - story.HISTORY_DAYS * DAY_S) // 3600 * 3600
+    first = _first_midnight(now)
     grid.save(
         store,
         (
@@ -44,23 +44,28 @@ def load_history(
 
 
 def events(now: float, scale: float, seed: int) -> Iterator[Event]:
-    rng = random.Random(seed)
-    start = now - story.HISTORY_DAYS * DAY_S
+    """The same traffic from midnight on, whenever it is run. Only the planted things follow `now`."""
+    start = _first_midnight(now)
     busy: Counter[int] = Counter()  # milliseconds of work on the pool, by interval
     for app in story.APPS:
-        ts = start
+        ts, arrivals = float(start), random.Random(f"{seed} {app.name}")
         for number in itertools.count():
-            ts += rng.expovariate(app.conversations_a_day * scale * story.busyness(ts) / DAY_S)
+            ts += arrivals.expovariate(app.conversations_a_day * scale * story.busyness(ts) / DAY_S)
             if ts >= now:
                 break
+            rng = random.Random(arrivals.getrandbits(64))
             for event in _conversation(rng, app, f"{app.name}-{number}", ts, now):
                 if event["ts"] + event.get("duration_s", 0) < now:
                     yield event
                     if event.get("pool"):
                         _occupy(busy, event["ts"] - start, event["duration_s"])
-    for interval in range(story.HISTORY_DAYS * DAY_S // _GPU_INTERVAL_S):
+    for interval in range(int(now - start) // _GPU_INTERVAL_S):
         ts = start + interval * _GPU_INTERVAL_S
         yield story.gpu_interval(ts, _GPU_INTERVAL_S, busy[interval] / 1000)
+
+
+def _first_midnight(now: float) -> int:
+    return (int(now) // DAY_S - story.HISTORY_DAYS) * DAY_S
 
 
 def _occupy(busy: Counter[int], offset: float, seconds: float) -> None:

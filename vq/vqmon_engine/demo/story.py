@@ -120,12 +120,14 @@ def turn(rng: random.Random, app: App, who: Person, days_ago: float, arm: str | 
     model = ARMS[arm] if arm else app.model
     if app.name == "support-bot" and days_ago < COSTLIER_MODEL_DAYS:
         model = ARMS["control"]
-    topic = rng.choice(app.topics)
-    if app.name == "docs-search" and days_ago < NEW_TOPIC_DAYS and rng.random() < 0.25:
+    # Text has its own source of chance, so that what is planted in it changes no other figure.
+    words = random.Random(rng.getrandbits(64))
+    topic = words.choice(app.topics)
+    if app.name == "docs-search" and days_ago < NEW_TOPIC_DAYS and words.random() < 0.25:
         topic = "sign-on"
-    prompt, reply = texts.exchange(rng, topic)
-    if app.name == "sales-assistant" and days_ago < LEAK_DAYS and rng.random() < 0.05:
-        reply += texts.leak(rng)
+    prompt, reply = texts.exchange(words, topic)
+    if app.name == "sales-assistant" and days_ago < LEAK_DAYS and words.random() < 0.05:
+        reply += texts.leak(words)
     input_tokens = int(app.input_tokens * who.wordiness * rng.lognormvariate(0, 0.3))
     output_tokens = int(app.output_tokens * rng.lognormvariate(0, 0.35))
     cached = min(1024, input_tokens) if not app.pool and rng.random() < 0.6 else 0
