@@ -44,7 +44,7 @@ def load_history(
 
 
 def events(now: float, scale: float, seed: int) -> Iterator[Event]:
-    """The same traffic from midnight on, whenever it is run. Only the planted things follow `now`."""
+    """The same traffic from midnight on, whenever it is run. Only what is planted moves."""
     start = _first_midnight(now)
     busy: Counter[int] = Counter()  # milliseconds of work on the pool, by interval
     for app in story.APPS:

@@ -6,6 +6,12 @@ from vqmon_exporters.clickhouse.tables import WINDOW_S as WINDOW_S
 
 _FLOORS = {WINDOW_S: "toStartOfFiveMinutes", 3600: "toStartOfHour", 86_400: "toStartOfDay"}
 _MOST_RANGES = 16
+# Of a rollup: hours where the period holds them whole, and five-minute windows at its two ends.
+PERIOD_BUCKETS = """
+    bucket >= toStartOfFiveMinutes({start:Time}) AND bucket < {end:Time}
+    AND grain IN (300, 3600) AND grain = if(
+        toStartOfHour(bucket) >= {start:Time} AND toStartOfHour(bucket) + 3600 <= {end:Time},
+        3600, 300)"""
 
 
 class Windows:

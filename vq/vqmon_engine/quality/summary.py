@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from vqmon._settings import Settings
+from vqmon_engine.jobs.windows import PERIOD_BUCKETS
 from vqmon_engine.quality.estimates import proportion, weighted_rate
 from vqmon_engine.quality.job import PROBLEMS
 from vqmon_engine.quality.review import Review
@@ -11,12 +12,7 @@ from vqmon_engine.store import Store
 
 _APP = "({app:String} = '' OR app = {app:String})"
 _PERIOD = f"ts >= {{start:Time}} AND ts < {{end:Time}} AND {_APP}"
-# Hours where the period holds them whole, and five-minute windows at its two ends.
-_BUCKETS = f"""
-    bucket >= toStartOfFiveMinutes({{start:Time}}) AND bucket < {{end:Time}} AND {_APP}
-    AND grain IN (300, 3600) AND grain = if(
-        toStartOfHour(bucket) >= {{start:Time}} AND toStartOfHour(bucket) + 3600 <= {{end:Time}},
-        3600, 300)"""
+_BUCKETS = f"{PERIOD_BUCKETS} AND {_APP}"
 _LEAST_FOR_CORRELATION = 10
 
 

@@ -48,7 +48,8 @@ def tables(report: Report) -> Iterator[Table]:
     yield Table("Value and cost", (), _money(report))
     yield Table("Energy and carbon", (), _footprint(report))
     yield Table("Value Quotient", (), _quotient(report))
-    yield Table("Safety and quality", (), _safety(report))
+    yield Table("Safety", (), _safety(report))
+    yield Table("Quality", (), list(_quality(report["quality"])))
     for dimension in ("app", "function", "model", "variant", "segment", "time"):
         rows = report[f"by_{dimension}"]
         if any(row[dimension] for row in rows):
@@ -144,11 +145,12 @@ def _quotient(r: Report) -> list[tuple[str, ...]]:
     return rows
 
 
-def _safety(r: Report) -> list[tuple[str, ...]]:
-    def rate(found: Mapping[str, float] | None) -> str:
-        return _bounded(found, "value", percent) if found else UNKNOWN
+def _rate(found: Mapping[str, float] | None) -> str:
+    return _bounded(found, "value", percent) if found else UNKNOWN
 
-    incidents, quality = r["safety"]["incidents"], r["quality"]
+
+def _safety(r: Report) -> list[tuple[str, ...]]:
+    incidents = r["safety"]["incidents"]
     states = ", ".join(
         f"{incidents[name]:,} {name}" for name in ("open", "acknowledged", "resolved")
     )
@@ -158,13 +160,26 @@ def _safety(r: Report) -> list[tuple[str, ...]]:
         *((f"  {x['severity']}", f"{x['title']}, in {x['app']}") for x in incidents["worst"]),
         ("Calls flagged", ""),
         *(
-            (f"  {x['category']}", rate(x["rate"]) + ", lightly checked" * x["lightly_checked"])
+            (f"  {x['category']}", _rate(x["rate"]) + ", lightly checked" * x["lightly_checked"])
             for x in r["safety"]["rates"]
         ),
-        ("Unhealthy replies", rate(quality["health"]["unhealthy"]["rate"])),
-        *((f"Failed the rule {x['rule']}", rate(x["failure_rate"])) for x in quality["rules"]),
         *(
-            (f"Judged as {x['item']}", rate(x["pass_rate"]))
-            for x in (quality["judge"] or {}).get("items", ())
+            (f"  {x['category']}, corrected by {x['labels']:,} labels", _rate(x["corrected_rate"]))
+            for x in r["quality"]["review"]
         ),
     ]
+
+
+def _quality(quality: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
+    yield "Unhealthy replies", _rate(quality["health"]["unhealthy"]["rate"])
+    if quality["perplexity"]:
+        yield "Perplexity", figure(quality["perplexity"])
+    for rule in quality["rules"]:
+        yield f"Failed the rule {rule['rule']}", _rate(rule["failure_rate"])
+    if judge := quality["judge"]:
+        for item in judge["items"]:
+            bias = f"correlation with length {score(item['length_correlation'])}"
+            yield f"Judged as {item['item']}", f"{_rate(item['pass_rate'])}, {bias}"
+        if judge["pairs"]["pairs"]:
+            yield "The judge prefers the longer reply", _rate(judge["pairs"]["longer_wins"])
+            yield "The judge prefers the first reply", _rate(judge["pairs"]["first_wins"])

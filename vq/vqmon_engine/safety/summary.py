@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from vqmon._settings import Settings
+from vqmon_engine.jobs.windows import PERIOD_BUCKETS
 from vqmon_engine.safety.incidents import list_incidents
 from vqmon_engine.store import Row, Store
 
@@ -12,12 +13,7 @@ LIGHTLY_CHECKED = (
     "little. Add a classifier or a moderation endpoint under [safety]."
 )
 _APP = "{app:String} IN (app, '')"
-# Hours where the period holds them whole, and five-minute windows at its two ends.
-_BUCKETS = f"""
-    bucket >= toStartOfFiveMinutes({{start:Time}}) AND bucket < {{end:Time}} AND {_APP}
-    AND grain IN (300, 3600) AND grain = if(
-        toStartOfHour(bucket) >= {{start:Time}} AND toStartOfHour(bucket) + 3600 <= {{end:Time}},
-        3600, 300)"""
+_BUCKETS = f"{PERIOD_BUCKETS} AND {_APP}"
 _Z = 1.96
 _WORST = 5
 
