@@ -28,7 +28,7 @@ def bind(sql: str, values: Mapping[str, Any]) -> str:
 
 def literal(value: object) -> str:
     if isinstance(value, str):
-        return format_str(value.encode(errors="replace").decode())
+        return str(format_str(value.encode(errors="replace").decode()))
     if value is None:
         return "NULL"
     if isinstance(value, bool | int):

@@ -9,7 +9,7 @@ import json
 import os
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
@@ -68,14 +68,13 @@ def _accept(listener: Listener, backend: Backend, busy: _Busy) -> None:
 
 
 def _answer(connection: Connection, backend: Backend, busy: _Busy) -> None:
+    methods: dict[str, Callable[..., object]] = {"run": backend.run, "insert": backend.insert}
     with connection, contextlib.suppress(OSError, EOFError):
         while True:
             method, *arguments = connection.recv()
             try:
                 with busy:
-                    reply = (
-                        backend.run(*arguments) if method == "run" else backend.insert(*arguments)
-                    )
+                    reply = methods[method](*arguments)
             except StoreError as error:
                 connection.send((False, str(error)))
             else:

@@ -83,8 +83,9 @@ def _message(message: dict[str, Any]) -> _Message:
                 tools.append(name)
             case {"type": "tool_call_response", **rest}:
                 role, result = "tool", rest.get("response", rest.get("result"))
-                is_text = isinstance(result, str)
-                texts.append(result if is_text else msgspec.json.encode(result).decode())
+                texts.append(
+                    result if isinstance(result, str) else msgspec.json.encode(result).decode()
+                )
     return _Message(role, "\n".join(texts), tools)
 
 
