@@ -17,6 +17,8 @@ def read_converse(reading: Reading, data: Fields) -> None:
     blocks = items(fields(fields(data.get("output")).get("message")).get("content"))
     for block in map(fields, (*blocks, fields(data.get("contentBlockStart")).get("start"))):
         reading.add_text(block.get("text"))
+        for cited in items(fields(block.get("citationsContent")).get("content")):
+            reading.add_text(fields(cited).get("text"))
         if "toolUse" in block:
             reading.add_tool_call(fields(block["toolUse"]).get("name"))
     reason = data.get("stopReason") or fields(data.get("messageStop")).get("stopReason")

@@ -19,6 +19,7 @@ _OBJECTS: dict[str, Reader] = {
     "text_completion": openai.read_chat,
     "response": openai.read_responses,
 }
+_CHOICE_KEYS = ("delta", "message", "content_filter_results")
 _user_readers: list[UserReader] = []
 
 
@@ -90,9 +91,9 @@ def _detect(data: Fields) -> Reader | None:
 def _detect_by_keys(data: Fields) -> Reader | None:
     # An app's own dict may well have "choices" or "candidates", so one key is not enough.
     keys, usage = data.keys(), fields(data.get("usage"))
-    if "prompt_tokens" in usage or not _first(data, "choices").keys().isdisjoint(
-        ("delta", "message")
-    ):
+    if "prompt_tokens" in usage or not _first(data, "choices").keys().isdisjoint(_CHOICE_KEYS):
+        return openai.read_chat
+    if "prompt_filter_results" in data and "choices" in data:  # Azure's first chunk has no `object`
         return openai.read_chat
     if "input_tokens" in usage and "model" in data:
         is_anthropic = "content" in data or "cache_read_input_tokens" in usage

@@ -32,8 +32,11 @@ def read_chat(reading: Reading, data: Fields) -> None:
             _read_logprobs(reading, fields(choice["logprobs"]))
         reading.finish_reason = choice.get("finish_reason") or reading.finish_reason
         usage = usage or choice.get("usage")  # Moonshot
-    if usage is None and "x_groq" in data:
-        usage = fields(data["x_groq"]).get("usage")
+    if "x_groq" in data:
+        groq = fields(data["x_groq"])
+        usage = groq.get("usage") if usage is None else usage
+        if groq.get("error"):  # a stream that stopped early
+            reading.failure = "APIError"
     if type(usage) in models:
         _read_chat_usage_object(reading, usage)
     elif usage is not None:
@@ -167,11 +170,7 @@ def _read_chat_usage(reading: Reading, usage: Fields) -> None:
         writes = details.get("cache_creation_tokens", get("cache_creation_input_tokens"))
     if reasoning is None:  # SGLang
         reasoning = get("reasoning_tokens")
-    if type(prompt) is int and type(completion) is int and type(get("total_tokens")) is int:
-        # xAI leaves reasoning out of the completion count. Only the total gives that away.
-        outside = usage["total_tokens"] - prompt - completion
-        if outside and outside == reasoning:
-            completion += outside
+    completion = _with_reasoning(completion, reasoning, prompt, get("total_tokens"))
     if prompt is not None:
         reading.input_tokens = prompt
     if completion is not None:
@@ -184,6 +183,12 @@ def _read_chat_usage(reading: Reading, usage: Fields) -> None:
         reading.cache_write_tokens = writes
         lifetimes = fields(details.get("cache_creation_token_details"))
         reading.cache_write_1h_tokens = lifetimes.get("ephemeral_1h_input_tokens")
+
+
+def _with_reasoning(output: Any, reasoning: Any, prompt: Any, total: Any) -> Any:
+    """xAI leaves reasoning out of the output count. Only the total gives that away."""
+    are_counts = type(prompt) is int and type(output) is int and type(total) is int
+    return total - prompt if are_counts and total - prompt - output == reasoning else output
 
 
 def read_embeddings(reading: Reading, data: Fields) -> None:
@@ -217,15 +222,17 @@ def read_responses(reading: Reading, data: Fields) -> None:
 def _read_response(reading: Reading, data: Fields) -> None:
     status, usage = data.get("status"), fields(data.get("usage"))
     details = fields(usage.get("input_tokens_details"))
+    prompt, total = usage.get("input_tokens"), usage.get("total_tokens")
+    reasoning = fields(usage.get("output_tokens_details")).get("reasoning_tokens")
     reading.update(
         model=data.get("model"),
         response_id=data.get("id"),
         service_tier=data.get("service_tier"),
-        input_tokens=usage.get("input_tokens"),
+        input_tokens=prompt,
         cache_read_tokens=details.get("cached_tokens"),
         cache_write_tokens=details.get("cache_write_tokens"),
-        output_tokens=usage.get("output_tokens"),
-        reasoning_tokens=fields(usage.get("output_tokens_details")).get("reasoning_tokens"),
+        output_tokens=_with_reasoning(usage.get("output_tokens"), reasoning, prompt, total),
+        reasoning_tokens=reasoning,
     )
     if status in _RUNNING or status is None:
         reading.textless = True  # so far

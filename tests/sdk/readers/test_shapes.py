@@ -61,6 +61,37 @@ def test_groq_puts_a_streams_usage_under_its_own_key(captured):
     assert subset(captured.calls[0], input_tokens=7, output_tokens=3)
 
 
+def test_a_groq_stream_that_stopped_early_is_an_error(captured):
+    chunks = chat_chunks(tokens=None)
+    chunks[-1]["x_groq"] = {"error": "over_capacity"}
+    assert subset(streamed(captured, chunks), status="error", error_type="APIError")
+
+
+@pytest.mark.parametrize(("total", "output"), [(151, 119), (41, 9)])
+def test_reasoning_is_added_to_a_responses_output_if_the_total_says_so(captured, total, output):
+    usage = {"input_tokens": 32, "output_tokens": 9, "total_tokens": total}
+    usage["output_tokens_details"] = {"reasoning_tokens": 110 if total == 151 else 4}
+    reply = {"object": "response", "status": "completed", "model": "grok", "usage": usage}
+    assert subset(returned(captured, reply), input_tokens=32, output_tokens=output)
+
+
+def test_azures_filter_chunks_belong_to_the_stream_and_are_no_first_token(captured):
+    blank = {"id": "", "model": "", "object": ""}
+    first = {**blank, "choices": [], "prompt_filter_results": []}
+    verdict = {"index": 0, "finish_reason": "content_filter", "content_filter_results": {}}
+    assert "ttft_s" not in streamed(captured, [first])
+    chunks = [first, *chat_chunks(tokens=None)[:-1], {**blank, "choices": [verdict]}]
+    call = streamed(captured, chunks)
+    assert subset(call, kind="llm", finish_reason="content_filter", model=chunks[1]["model"])
+
+
+def test_bedrocks_cited_text_is_output(captured):
+    content = [{"text": "It says: "}, {"citationsContent": {"content": [{"text": "rain."}]}}]
+    reply = {"output": {"message": {"content": content}}, "stopReason": "end_turn"}
+    reply["usage"] = {"inputTokens": 9, "outputTokens": 4}
+    assert subset(returned(captured, reply), output_text="It says: rain.")
+
+
 def test_vllms_running_usage_is_not_added_up(captured):
     chunks = chat_chunks(tokens=None)
     for number, chunk in enumerate(chunks):
