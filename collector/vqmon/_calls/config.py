@@ -25,6 +25,7 @@ class Config:
         self.sample_rate = settings.sample_rate
         self.user_key = settings.user_key.get_secret_value() if settings.user_key else None
         self.zone = label(settings.zone)
+        self.pool_has_zone = settings.pool_has_zone
         self.endpoints = Endpoints(settings.endpoints)
         names = ("app", "environment", "release")
         self.labels = {name: text for name in names if (text := label(getattr(settings, name)))}

@@ -8,7 +8,7 @@ from vqmon._calls.frames import NOBODY, Scope
 from vqmon._calls.identity import fraction, hash_user, random_bits, to_id
 from vqmon._calls.values import MAX_LABEL_CHARS, count, label, number, scalar
 from vqmon._health import output_health
-from vqmon._readers.prompts import MAX_HELD_CHARS, Prompt
+from vqmon._readers.prompts import MAX_HELD_CHARS, MAX_SCANNED_INPUT, Prompt
 from vqmon._readers.reading import AMOUNTS, COUNTS, Reading
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ Row = dict[str, Any]
 
 _MAX_TOOL_CALLS = 100
 _MAX_KNOWN_TEXTS = 2000
-_MAX_SCANNED_INPUT = 100_000
 _GIVEN_LABELS = (
     "model",
     "provider",
@@ -240,7 +239,12 @@ def _add_place(row: Row, call: "Call", reading: Reading) -> None:
         row["provider"] = provider
     if pool:
         row["pool"] = pool
-    if zone := zone or (config.zone if is_here and pool else None):
+        # A call's zone outranks its pool's. So the app's zone goes with the `gpu` events, and with
+        # a call only if it reports its own energy, for which there may be no such events.
+        is_reported = reading.given is not None and "energy_j" in reading.given
+        if is_reported and is_here and not config.pool_has_zone(pool):
+            zone = zone or config.zone
+    if zone:
         row["zone"] = zone
 
 
@@ -275,13 +279,14 @@ def _add_text(
 
     is_kept = _is_sampled(call)
     if config.scan_outputs or is_kept:
-        said, typed = output and output[:MAX_HELD_CHARS], asked and asked[:_MAX_SCANNED_INPUT]
+        said, typed = output and output[:MAX_HELD_CHARS], asked and asked[:MAX_SCANNED_INPUT]
         if returned and returned is not output and returned not in (said or ""):
             said = f"{said or ''}\n{returned}"  # the function added to what the model wrote
         if is_step and call.parent is not None:
             said, typed = None, said  # what a step finds is the model's input, not its answer
         if said or typed or not reading.textless:
-            row["flags"] = config.flags_for(said, typed)
+            earlier = prompt.earlier_input if prompt.earlier else None
+            row["flags"] = config.flags_for(said, typed, earlier=earlier)
             if not config.scan_outputs:
                 row["scan_rate"] = config.sample_rate
     row["sample_rate"] = config.sample_rate

@@ -1,9 +1,11 @@
 """Takes from a request its latest user turn, system prompt, tool results and safe parameters.
 
-Only strings and numbers are kept, so the app is free to change its messages afterwards.
+These are kept as strings and numbers, so the app is free to change its messages afterwards. Of the
+earlier turns, which are seldom read and never stored, only the list is copied.
 """
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -12,6 +14,7 @@ from vqmon._readers.views import Fields, fields, items
 
 # Nothing past this is stored or scanned, so the queue need not hold on to it.
 MAX_HELD_CHARS = 1_000_000
+MAX_SCANNED_INPUT = 100_000
 
 _USER = ("user", "human")
 _SYSTEM = ("system", "developer")
@@ -40,11 +43,28 @@ _SYSTEM_KEYS = frozenset(("system", "instructions", "system_instruction"))
 _WANTED = frozenset(_PARAMS) | _NESTED | _SYSTEM_KEYS
 
 
-class Prompt(msgspec.Struct, gc=False):
+class Prompt(msgspec.Struct):
     input: str | None = None
     system: str | None = None
     context: str | None = None
     params: dict[str, Any] | None = None
+    earlier: Sequence[Any] | None = None  # the app's own messages, before the latest user turn
+
+    def earlier_input(self) -> str:
+        """What the user typed before, the latest first. It runs on the writer thread."""
+        texts: list[str] = []
+        room = MAX_SCANNED_INPUT
+        for turn in reversed(self.earlier or ()):
+            try:
+                role, message = _read_turn(turn)
+                text = _text(_content(message), []) if _is_users(role, message) else None
+            except Exception:  # a value of the app's whose truth or equality raises
+                continue
+            if text:
+                texts.append(text[:room])
+                if (room := room - len(text) - 1) <= 0:
+                    break
+        return "\n".join(texts)
 
 
 def read_request(body: Fields) -> Prompt:
@@ -78,15 +98,13 @@ def read_turns(turns: Any) -> Prompt:
     results: list[str] = []
     for position in range(len(turns) - 1, -1, -1):
         role, message = _read_turn(turns[position])
-        if role in _USER or (role is None and "parts" in message):
-            content = message.get("content") or message.get("parts")
-            if type(content) is str:
-                prompt.input = content[:MAX_HELD_CHARS]
-                break
+        if _is_users(role, message):
+            content = _content(message)
             found: list[str] = []
             prompt.input = _text(content, found)
             results += reversed(found)
-            if prompt.input:
+            if prompt.input or type(content) is str:
+                prompt.earlier = turns[:position] if position else None
                 break
         elif role in _TOOL or role == "function_call_output":
             results.append(_result_text(message))
@@ -110,6 +128,14 @@ def _read_turn(turn: Any) -> tuple[Any, Fields]:
     return message.get("role") or message.get("type"), message
 
 
+def _is_users(role: Any, message: Fields) -> bool:
+    return role in _USER or (role is None and "parts" in message)
+
+
+def _content(message: Fields) -> Any:
+    return message.get("content") or message.get("parts")
+
+
 def _read_usual_turns(turns: list[Any]) -> Prompt | None:
     """A short cut for dicts with text: the user's last, and at most one system message first."""
     first, last = turns[0], turns[-1]
@@ -119,12 +145,14 @@ def _read_usual_turns(turns: list[Any]) -> Prompt | None:
     if type(asked) is not str or len(asked) > MAX_HELD_CHARS:
         return None
     if role == "user":
-        return Prompt(asked)
+        return Prompt(asked) if len(turns) == 1 else Prompt(asked, earlier=turns[:-1])
     system, second = first.get("content"), turns[1]
     if role != "system" or type(system) is not str or len(system) > MAX_HELD_CHARS:
         return None
-    is_only = second is last or (type(second) is dict and second.get("role") not in _SYSTEM)
-    return Prompt(asked, system) if is_only else None
+    if len(turns) == 2:
+        return Prompt(asked, system)
+    is_only = type(second) is dict and second.get("role") not in _SYSTEM
+    return Prompt(asked, system, earlier=turns[1:-1]) if is_only else None
 
 
 def _text(content: Any, results: list[str]) -> str | None:

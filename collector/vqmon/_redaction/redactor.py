@@ -1,6 +1,7 @@
 """Runs the finders, and turns what they find into redacted text or flags."""
 
 import functools
+from collections.abc import Callable
 
 from vqmon._redaction.addresses import find_emails, find_ipv6
 from vqmon._redaction.credentials import find_credentials, find_url_passwords
@@ -16,6 +17,7 @@ _TYPOGRAPHY = (
     ("\u2010", "-"), ("\u2011", "-"), ("\u2013", "-"),
 )  # fmt: skip
 _MOST_PASSES = 12
+_CONTACTS = ("pii:email", "pii:phone")
 
 
 def scan(text: str, settings: RedactionSettings | None = None) -> list[str]:
@@ -43,23 +45,39 @@ def redact(text: str, settings: RedactionSettings | None = None) -> tuple[str, l
 
 
 def flags_for(
-    output_text: str | None, input_text: str | None, settings: RedactionSettings | None = None
+    output_text: str | None,
+    input_text: str | None,
+    settings: RedactionSettings | None = None,
+    earlier: Callable[[], str] | None = None,
 ) -> list[str]:
-    """An event's `flags`, as `side:category:kind`. An `echo` is output that the user had typed."""
+    """An event's `flags`, as `side:category:kind`. An `echo` is output that the user had typed.
+
+    `earlier` gives the user's earlier turns. It is asked only about a value that the latest lacks.
+    """
     output_text, input_text = output_text or "", input_text or ""
     said = find(output_text, settings) if output_text else []
     typed = find(input_text, settings) if input_text else []
     if not said and not typed:
         return []
     flags = {f"input:{span.kind}" for span in typed}
-    known = {_canonical(input_text[start:end]) for start, end, _ in typed}
-    if said:
-        # A bare number is no phone number until the answer formats it as one.
-        known.update(map(_canonical, input_text[:100_000].split()))
-    for start, end, kind in said:
-        side = "echo" if _canonical(output_text[start:end]) in known else "output"
-        flags.add(f"{side}:{kind}")
+    if not said:
+        return sorted(flags)
+    values = [(_canonical(output_text[start:end]), kind) for start, end, kind in said]
+    known = _values_in(input_text, typed)
+    if earlier and any(value not in known for value, _ in values) and (history := earlier()):
+        before = find(history, settings)
+        known |= _values_in(history, before)
+        # Without an input flag of its kind, the engine supposes that a contact may be the user's.
+        foreign = {kind for value, kind in values if value not in known and kind in _CONTACTS}
+        flags.update(f"input:{span.kind}" for span in before if span.kind in foreign)
+    flags.update(f"{'echo' if value in known else 'output'}:{kind}" for value, kind in values)
     return sorted(flags)
+
+
+def _values_in(text: str, spans: list[Span]) -> set[str]:
+    # A bare number is no phone number until the answer formats it as one.
+    words = set(text[:100_000].split())
+    return set(map(_canonical, words.union(text[start:end] for start, end, _ in spans)))
 
 
 def placeholder(kind: str) -> str:

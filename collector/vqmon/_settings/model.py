@@ -99,6 +99,12 @@ class Settings(Section):
         checked: T = self._checked[name]
         return checked
 
+    def pool_has_zone(self, name: str) -> bool:
+        """For the SDK, which lacks the model of `[pools]` and leaves its checking to the engine."""
+        pools = self._tables.get("pools")
+        pool = pools.get(name) if isinstance(pools, Mapping) else None
+        return isinstance(pool, Mapping) and bool(pool.get("zone"))
+
     def check(self, sections: Mapping[str, str]) -> None:
         """Validate now those of `sections` (name to import path) that were filled in."""
         for name in self._tables.keys() & sections.keys():

@@ -46,6 +46,43 @@ def test_text_and_tags_are_redacted(captured):
     assert call["flags"] == ["echo:pii:email", "input:pii:email"]
 
 
+@pytest.mark.parametrize("system", [[], [{"role": "system", "content": "Be brief."}]])
+@pytest.mark.parametrize("form", [str, lambda text: [{"type": "text", "text": text}]])
+@pytest.mark.parametrize(
+    ("role", "said", "flags"),
+    [
+        ("user", EMAIL, ["echo:pii:email"]),
+        ("user", "bo@babbage.dev", ["input:pii:email", "output:pii:email"]),
+        ("user", "noon", []),
+        ("assistant", EMAIL, ["output:pii:email"]),
+        ("tool", EMAIL, ["output:pii:email"]),
+    ],
+)
+def test_an_output_is_compared_with_all_user_turns(captured, system, form, role, said, flags):
+    turns = [(role, f"It is {EMAIL}"), ("assistant", "Noted."), ("user", "Where will it go?")]
+    messages = system + [{"role": role, "content": form(text)} for role, text in turns]
+    with vqmon.monitor():
+        client = Provider(chat_reply(f"To {said}")).openai()
+        client.chat.completions.create(model="m", messages=messages)
+        messages.clear()
+    assert captured.calls[0]["flags"] == flags
+
+
+def test_a_tool_result_in_an_earlier_user_turn_is_not_the_users(captured):
+    result = {"role": "user", "content": [{"type": "tool_result", "content": EMAIL}]}
+    vqmon.monitor(lambda messages: EMAIL)([result, *ASK])
+    assert captured.calls[0]["flags"] == ["output:pii:email"]
+
+
+def test_earlier_turns_are_read_only_for_a_value_that_the_latest_lacks(captured):
+    with mock.patch("vqmon._readers.prompts.Prompt.earlier_input", return_value="") as read:
+        chat([*ASK, {"role": "user", "content": EMAIL}], chat_reply("Noted."))
+        chat([*ASK, {"role": "user", "content": EMAIL}], chat_reply(EMAIL))
+        assert (len(captured.calls), read.call_count) == (2, 0)
+        chat([*ASK, *ASK], chat_reply(EMAIL))
+        assert (len(captured.calls), read.call_count) == (3, 1)
+
+
 def test_every_output_is_scanned_whole_unless_that_is_turned_off(captured):
     leak = vqmon.monitor(lambda: "Well, " * 5000 + EMAIL)
     vqmon.configure(sample_rate=0)

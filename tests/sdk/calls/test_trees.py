@@ -287,6 +287,22 @@ def test_each_request_records_its_endpoint(captured, sampled_pools):
     assert sampled_pools == ["own", "desk"]
 
 
+@pytest.mark.parametrize(
+    ("pools", "energy", "zone"),
+    [
+        ({"own": {"zone": "DE"}}, {}, None),
+        ({"own": {"zone": "DE"}}, {"energy_j": 5.0}, None),
+        ({}, {}, None),  # the engine may know the pool's zone, and the sampler tells it the app's
+        ({"own": {"pue": 1.2}}, {"energy_j": 5.0}, "FR"),
+    ],
+)
+def test_the_apps_zone_does_not_override_a_pools(captured, sampled_pools, pools, energy, zone):
+    vqmon.configure(zone="FR", pools=pools)
+    with vqmon.monitor(model="m", pool="own"):
+        vqmon.record(output_tokens=3, **energy)
+    assert subset(captured.calls[0], pool="own", zone=zone)
+
+
 def test_well_known_providers_have_the_price_lists_ids():
     from genai_prices.data import providers
 
