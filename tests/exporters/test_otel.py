@@ -109,6 +109,14 @@ def test_metrics_and_evaluation_events(app, settings):
     }
 
 
+def test_the_wait_for_a_first_chunk_leaves_out_the_work_before_the_request(app, settings):
+    request = call(**REQUEST | {"ttft_s": 0.75}, request_offset_s=0.5, request_duration_s=0.5)
+    OtelExporter("otel", settings).export([request])
+    (scope,) = app.metrics.get_metrics_data().resource_metrics[0].scope_metrics
+    points = {metric.name: metric.data.data_points for metric in scope.metrics}
+    assert [p.sum for p in points["gen_ai.client.operation.time_to_first_chunk"]] == [0.25]
+
+
 @pytest.fixture(autouse=True)
 def time_to_exit(monkeypatch):
     """A short script imports OpenTelemetry while it exits, which a busy machine makes slow."""

@@ -21,7 +21,9 @@ class Metrics:
             labels = attributes.labels(call)
             self._duration.record(call.get("request_duration_s", call["duration_s"]), labels)
             if "ttft_s" in call:
-                self._first_chunk.record(call["ttft_s"], labels)
+                # `ttft_s` runs from the function's start, and this metric from the request's.
+                wait = call["ttft_s"] - call.get("request_offset_s", 0)
+                self._first_chunk.record(wait if wait >= 0 else call["ttft_s"], labels)
             for side in ("input", "output"):
                 if (count := call.get(f"{side}_tokens")) is not None:
                     self._tokens.record(count, labels | {names.TOKEN_TYPE: side})
