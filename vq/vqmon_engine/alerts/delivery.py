@@ -120,8 +120,9 @@ def _attempt(
 
 
 def send(settings: Settings, receiver: Receiver, alert: Alert, now: float) -> None:
-    link = settings.section("serve", ServeSettings).public_url
-    url, body, headers = messages.request(receiver, alert, str(link) if link else None, now)
+    page = settings.section("serve", ServeSettings).public_url
+    link = f"{page.rstrip('/')}/?alert={alert.id}" if page else None
+    url, body, headers = messages.request(receiver, alert, link, now)
     try:
         with httpx2.stream("POST", url, content=body, headers=headers, timeout=_TIMEOUT_S) as reply:
             status, retry_after = reply.status_code, reply.headers.get("Retry-After", "")

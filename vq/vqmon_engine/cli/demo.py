@@ -48,7 +48,9 @@ def command(
                 soft_wrap=True,
             )
             if browser and err.is_terminal and _has_desktop():
-                threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+                threading.Thread(
+                    target=webbrowser.open, args=(f"{url}/?from=14d",), daemon=True
+                ).start()
 
         serve(store, settings, port=port, banner=BANNER, on_ready=on_ready)
 

@@ -146,4 +146,6 @@ def _refresh_leaderboard(context: Context) -> None:
         store.save_state("leaderboard", {"pairs": pairs, "calls": calls, "at": context.now})
 
 
-job = Job("experiments", _note_changes, inputs=("unit_sums",), tick=_refresh, every_s=30)
+job = Job(
+    "experiments", _note_changes, inputs=("unit_sums",), tick=_refresh, lane="watch", every_s=30
+)

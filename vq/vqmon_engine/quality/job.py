@@ -45,4 +45,4 @@ def _update(context: Context, windows: Windows) -> None:
     _ROLLUP.update(context, windows)
 
 
-job = Job("quality", _update, inputs=("links",), output="quality")
+job = Job("quality", _update, inputs=("links",), output="quality", lane="text")

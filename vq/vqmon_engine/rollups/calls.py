@@ -22,7 +22,6 @@ _COUNTS = {
 _TALLIES = {
     "statuses": ("[toString(s.status)]", "s.is_root"),
     "finish_reasons": ("[toString(s.finish_reason)]", "s.finish_reason != ''"),
-    "health": ("CAST(s.health, 'Array(String)')", "notEmpty(s.health)"),
     "unpriced_reasons": ("[toString(s.unpriced_reason)]", "s.unpriced"),
 }
 _SPREADS = {

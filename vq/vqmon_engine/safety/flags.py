@@ -16,8 +16,8 @@ _COLUMNS = """
 
 # What a tool or a retrieval step returns is not shown to the user, so personal data in it is no
 # leak. A secret in it still goes to the model. An excerpt is taken only around a placeholder,
-# which shows that the text is redacted. Only the latest turn is compared by value, so a contact of
-# a kind that the user gave in an earlier one may be theirs.
+# which shows that the text is redacted. Where a request did not carry the earlier turns, a contact
+# of a kind that the user gave in one of them may be theirs.
 _LEAKS = """
 WITH
     splitByChar(':', flag) AS parts,

@@ -184,4 +184,4 @@ def _update(context: Context, windows: Windows) -> None:
     roll_up(context, windows)
 
 
-job = Job("incidents", _update, inputs=("findings", "checks"), output="incidents")
+job = Job("incidents", _update, inputs=("findings", "checks"), output="incidents", lane="text")

@@ -27,7 +27,6 @@ CREATE TABLE IF NOT EXISTS call_rollup (
     timely UInt64, lag_s Float64, longest_lag_s Float64,
     statuses Map(String, UInt64),
     finish_reasons Map(String, UInt64),
-    health Map(String, UInt64),
     unpriced_reasons Map(String, UInt64),
     latency AggregateFunction(quantilesBFloat16(0.5, 0.95, 0.99), Float64),
     ttft AggregateFunction(quantilesBFloat16(0.5, 0.95, 0.99), Float64),
