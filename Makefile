@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= 3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
@@ -9,7 +10,7 @@ demo: $(READY)  ## Simulated traffic and a live instrumented app, with the page 
 	$(BIN)/vqmon demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

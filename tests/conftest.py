@@ -14,6 +14,12 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that parallel workers finish together."""
+    longest = ("faults", "exporters", "demo", "dashboards")
+    items.sort(key=lambda item: item.path.parent.name not in longest)
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """An empty VQMON_HOME and working folder, with none of the developer's settings."""

@@ -12,7 +12,6 @@ SECTIONS = {
     "drift": "vqmon_engine.drift.settings:DriftSettings",
     "energy": "vqmon_engine.energy.settings:EnergySettings",
     "experiments": "vqmon_engine.experiments.settings:Experiments",
-    "grafana": "vqmon_dashboards.settings:GrafanaSettings",
     "judge": "vqmon_engine.quality.settings:JudgeSettings",
     "kafka": "vqmon_exporters.settings:KafkaSettings",
     "otel": "vqmon_exporters.settings:OtelSettings",

@@ -21,7 +21,7 @@ SDK_SECTIONS = {
 }
 # Checked by the exporters and the engine, which may share a file with the app.
 OTHER_SECTIONS = (
-    "alerts", "carbon", "drift", "energy", "experiments", "grafana", "judge", "kafka", "otel",
+    "alerts", "carbon", "drift", "energy", "experiments", "judge", "kafka", "otel",
     "pools", "prices", "prometheus", "quality", "retention", "safety", "serve", "utility",
     "value", "vq",
 )  # fmt: skip

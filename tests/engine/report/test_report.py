@@ -61,7 +61,7 @@ def test_a_period_is_exact_to_its_ends(store, settings, start, end, calls):
 def test_unknown_is_null_and_the_notes_say_what_to_do(store, settings):
     assert "No calls yet" in build_report(store, settings, T0, T0 + DAY)["notes"][0]
     write(store, [call(cost_usd=1), call(model="nonesuch", input_tokens=5)])
-    run_jobs(store, settings)
+    run_jobs(store, settings, "safety")
     assert "from 2026-06-01T00:00:00Z" in build_report(store, settings, 0, 1)["notes"][0]
     report = build_report(store, settings, T0, T0 + DAY)
     assert [report[key] for key in ("value_usd", "vcr", "energy_j", "carbon_g", "vq")] == [None] * 5
