@@ -2,7 +2,8 @@
 
     python -m benchmarks.scale --home /tmp/vqmon-scale
 
-The traffic is simulated. The store is left behind for `benchmarks.panels`.
+The traffic is simulated. The store is left behind for `benchmarks.panels`, and a second run on it
+only repeats the new minutes.
 """
 
 import argparse
@@ -34,7 +35,7 @@ WITH
     intDiv(number, 3) AS talk,
     cityHash64(talk) % 50000 AS person,
     cityHash64(talk, 1) AS luck,
-    luck % 10 = 0 AS sampled,
+    luck % 10 = 0 AND {with_text:Bool} AS sampled,
     splitByChar(' ', 'the order will arrive soon please check your account for a refund of this '
         || 'item we sent new label today and it should help with delivery plan team price') AS words,
     {start:Float64} + (number - {first:UInt64}) * {gap:Float64} AS moment
@@ -61,9 +62,9 @@ WHERE ts >= {start:Time} AND ts < {end:Time} AND cityHash64(id) % {every} = 0
 """
 
 
-def add(store, first, count, start, seconds):
+def add(store, first, count, start, seconds, with_text=True):
     values = {"first": first, "count": count, "start": float(start), "gap": seconds / count}
-    store.execute(CALLS.replace("{id}", ID), **values)
+    store.execute(CALLS.replace("{id}", ID), with_text=with_text, **values)
     period = {"start": start, "end": start + seconds}
     store.execute(FEEDBACK.replace("{when}", "ts").replace("{every}", "10"), **period)
     store.execute(
@@ -91,38 +92,51 @@ def timed(runner):
     return time.perf_counter() - started
 
 
-def measure(home, calls, per_minute):
-    settings = load_settings({"home": home, **SETTINGS})
-    now = int(time.time()) - 900
-    clock = [now]
-    with open_store(settings) as store:
-        if store.value("SELECT count() FROM raw_calls"):
-            sys.exit(f"{home} already holds calls")
-        for day in range(DAYS):
-            add(store, day * (calls // DAYS), calls // DAYS, now - (DAYS - day) * 86_400, 86_400)
-        core_s = timed(Runner(store, settings, load_jobs(CORE)))
-        runner = Runner(store, settings, clock=lambda: clock[0])
-        rest_s = timed(runner)
-        cycles = []
-        for minute in range(7):
-            add(store, calls + minute * per_minute, per_minute, clock[0], 60)
+def fill(store, settings, calls, text_days):
+    now = int(time.time()) - 3600
+    for day in range(DAYS):
+        first, start = day * (calls // DAYS), now - (DAYS - day) * 86_400
+        add(store, first, calls // DAYS, start, 86_400, with_text=day >= DAYS - text_days)
+    for name, jobs in {"cost, value and rollup jobs": load_jobs(CORE), "the others": None}.items():
+        cpu = time.process_time()
+        seconds = timed(Runner(store, settings, jobs, clock=lambda: now))
+        cpu_us = (time.process_time() - cpu) / calls * 1e6
+        print(f"  {name}: {calls / seconds:,.0f} calls a second, {cpu_us:.0f} µs of CPU each")
+    print(f"  peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB")
+
+
+def cycles(store, settings, per_minute):
+    clock = [int(store.value("SELECT max(ts) FROM raw_calls")) + 1]
+    core, everything = (
+        Runner(store, settings, jobs, clock=lambda: clock[0]) for jobs in (load_jobs(CORE), None)
+    )
+    for name, runner, is_late in (
+        ("cost, value and rollup jobs", core, False),
+        ("all jobs", everything, False),
+        ("all jobs, with late feedback for three earlier days", everything, True),
+    ):
+        timed(runner)
+        seconds = []
+        for minute in range(3):
+            add(store, store.value("SELECT count() FROM raw_calls"), per_minute, clock[0], 60)
             clock[0] += 60
-            add_late_feedback(store, clock[0], minute)
-            cycles.append(timed(runner))
-        slowest = store.rows("SELECT job, duration_s FROM job_status ORDER BY 2 DESC LIMIT 6")
+            if is_late:
+                add_late_feedback(store, clock[0], minute)
+            seconds.append(timed(runner))
+        print(f"  a new minute of {per_minute:,} calls, {name}: {statistics.median(seconds):.2f} s")
+
+
+def measure(calls, options):
+    settings = load_settings({"home": options.home / str(calls), **SETTINGS})
+    print(f"{calls:,} calls stored")
+    with open_store(settings) as store:
+        if not store.value("SELECT count() FROM raw_calls"):
+            fill(store, settings, calls, options.text_days)
+        cycles(store, settings, options.per_minute)
         sizes = store.rows("""
             SELECT table, sum(bytes_on_disk) AS bytes FROM system.parts
             WHERE active AND database = currentDatabase() GROUP BY table ORDER BY bytes DESC""")
     largest = ", ".join(f"{row['table']} {row['bytes'] / calls:.0f}" for row in sizes[:5])
-    print(f"{calls:,} calls stored")
-    print(f"  cost, value and rollup jobs: {calls / core_s:,.0f} calls a second")
-    print(f"  all jobs: {calls / (core_s + rest_s):,.0f} calls a second")
-    print(
-        f"  every job, for one new minute of {per_minute:,} calls: median "
-        f"{statistics.median(cycles):.2f} s, slowest {max(cycles):.2f} s"
-    )
-    print("  slowest jobs:", ", ".join(f"{r['job']} {r['duration_s']:.2f} s" for r in slowest))
-    print(f"  peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB")
     print(f"  bytes on disk a call: {sum(row['bytes'] for row in sizes) / calls:.0f} ({largest})")
 
 
@@ -131,9 +145,10 @@ def main():
     parser.add_argument("--home", type=Path, required=True, help="gets a folder for each size")
     parser.add_argument("--calls", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--per-minute", type=int, default=1200)
+    parser.add_argument("--text-days", type=int, default=DAYS, help="the last days, that have text")
     options = parser.parse_args()
     if len(options.calls) == 1:
-        measure(options.home / str(options.calls[0]), options.calls[0], options.per_minute)
+        measure(options.calls[0], options)
         return
     for calls in options.calls:  # a process each, so that peak memory is each size's own
         command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--calls", str(calls)]

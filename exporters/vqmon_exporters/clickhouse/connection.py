@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 # What the schema and the queries rely on, whatever the server's profile says.
 SESSION_SETTINGS: dict[str, Any] = {
     "async_insert": 0,
+    "compile_aggregate_expressions": 0,  # compiling takes longer than most of our queries run
+    "compile_expressions": 0,
+    "compile_sort_description": 0,
     "date_time_output_format": "iso",
     "insert_deduplicate": 0,  # equal rows of `changes` are meant to add up
     "input_format_null_as_default": 1,
@@ -23,6 +26,7 @@ SESSION_SETTINGS: dict[str, Any] = {
     "mutations_sync": 2,
     "output_format_json_quote_64bit_integers": 0,
     "session_timezone": "UTC",
+    "use_statistics": 0,
 }
 
 

@@ -48,7 +48,8 @@ def test_the_demo_finds_the_four_planted_things_and_raises_nothing_else(cli, hom
     for alert in alerts:
         rules, days = CAUSES[alert["app"]]
         assert alert["rule"] in rules, alert
-        assert alert["since"] > started - (days + 0.5) * DAY, alert
+        blur = 1 if alert["rule"] == "drift" else 0.25  # drift compares spans of up to a day
+        assert alert["since"] > started - (days + blur) * DAY, alert
     firing = {(a["app"], a["rule"]): a["cause"] for a in alerts if a["state"] == "firing"}
     assert story.ARMS["control"] in firing["support-bot", "vcr"]
     assert {("sales-assistant", "incident_rate"), ("docs-search", "drift")} <= firing.keys()

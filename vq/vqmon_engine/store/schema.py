@@ -11,7 +11,8 @@ CREATE TABLE IF NOT EXISTS migrations (number UInt32, applied DateTime('UTC') DE
 ENGINE = ReplacingMergeTree ORDER BY number
 """
 # Frequent small inserts leave many merged-away parts, which the default keeps for eight minutes.
-TABLE_SETTINGS = "old_parts_lifetime = 30"
+# Column statistics cost each of those inserts and merges more than they save any query.
+TABLE_SETTINGS = "old_parts_lifetime = 30, auto_statistics_types = ''"
 
 
 def migrations() -> dict[int, str]:
