@@ -5,7 +5,9 @@ import pytest
 from tests.support.browser import chromium
 from tests.support.events import GPT4O, T0, call, feedback, run_jobs, write
 from vqmon_engine import wording
+from vqmon_engine.demo.story import DEMO_SETTINGS
 from vqmon_engine.report.build import build_report
+from vqmon_engine.settings import load_settings
 
 DAY = 86_400
 USAGE = {"input_tokens": 1000, "cache_read_tokens": 400, "output_tokens": 200}
@@ -68,6 +70,11 @@ def test_unknown_is_null_and_the_notes_say_what_to_do(store, settings):
     notes = " ".join(report["notes"])
     for advice in ("cover 50% of units", "success_usd", "Harm was not checked"):
         assert advice in notes
+
+
+def test_a_report_of_the_demo_says_that_it_is_simulated(store):
+    report = build_report(store, load_settings(DEMO_SETTINGS), T0, T0 + DAY)
+    assert report["notes"][0] == "The data is simulated."
 
 
 def test_text_shows_the_figures_and_no_control_characters(store, settings, cli):

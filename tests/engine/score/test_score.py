@@ -208,7 +208,7 @@ def test_utility_multiplies_four_factors_and_points_to_a_stage(tmp_path):
         "mmlu": {"acc,none": 0.7, "acc_stderr,none": 0.01, "alias": "mmlu"},
         "mmlu_anatomy": {"acc,none": 0.1},
         "hellaswag": {"acc,none": 0.6, "acc_norm,none": 0.9},
-        "humaneval": {"pass@1,create_test": 0.5},
+        "humaneval": {"pass@1,create_test": "0.5", "acc,none": "N/A"},
         "wikitext": {"word_perplexity,none": 12.0},
     }
     (tmp_path / "results.json").write_text(json.dumps({"results": results}), encoding="utf-8-sig")

@@ -35,7 +35,8 @@ def build_report(
         "footprint": carbon.summarise(store, settings, start, end, app),
         "method": _method(store, settings),
     }
-    return {**report, "notes": _notes(store, report)}
+    label = ["The data is simulated."] * (settings.environment == "simulated")
+    return {**report, "notes": [*label, *_notes(store, report)]}
 
 
 def _method(store: Store, settings: Settings) -> dict[str, Any]:

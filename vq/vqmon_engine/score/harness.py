@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from vqmon._errors import VqmonError
 
@@ -33,15 +34,23 @@ def read_results(file: Path) -> dict[str, float]:
         ) from None
     scores = {}
     for task, metrics in tasks.items():
-        usable = [
-            score
+        candidates = (
+            _share(score)
             for wanted in _METRICS
             for key, score in sorted(metrics.items())
-            if key.partition(",")[0] == wanted and type(score) in (int, float) and 0 <= score <= 1
-        ]
-        if usable:
-            scores[task] = float(usable[0])
+            if key.partition(",")[0] == wanted
+        )
+        if usable := [share for share in candidates if share is not None]:
+            scores[task] = usable[0]
     return scores
+
+
+def _share(score: Any) -> float | None:
+    try:
+        share = float(score)
+    except (TypeError, ValueError):  # the harness writes "N/A"
+        return None
+    return share if 0 <= share <= 1 else None
 
 
 def mean_score(scores: dict[str, float], patterns: Sequence[str]) -> float | None:
