@@ -121,7 +121,7 @@ def test_with_a_wrong_password_events_wait_and_the_log_says_why(broker):
     login = {"kafka__username": USER, "kafka__password": "hunter2", "spool__exit_timeout_s": 100}
     log = run_app("emit(0)", export=url, kafka__ca_file=broker.certificate, **login).stderr
     assert "cannot send to" in log
-    assert "Authentication" in log
+    assert "Check kafka.username and kafka.password" in log
     assert len(log.splitlines()) == 1
     assert "hunter2" not in log
 

@@ -44,6 +44,10 @@ class KafkaExporter(Exporter):
             raise TooLarge from None
         except Exception as error:
             cause = client_log.kafka_cause()
+            # A broker that refuses a password may hang up before its reason has been read.
+            is_refusal = "Authentication" in cause or "disconnected" in cause
+            if is_refusal and "sasl_mechanism" in self._options:
+                cause += " Check kafka.username and kafka.password."
             self.close()  # the spool retries, so nothing is to stay queued in here
             if isinstance(error, KafkaError):
                 raise VqmonError(f"{error}. {cause}") from error
