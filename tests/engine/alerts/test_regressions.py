@@ -23,11 +23,18 @@ def evaluate(store, settings, now):
 
 def test_imported_history_is_judged_in_one_run_and_gates_a_rollout(store, settings, cli):
     now = time.time() // HOUR * HOUR
-    start, dearer, leaking = now - 9 * DAY, now - 3 * DAY, now - DAY
-    write(store, traffic(start, dearer, per_hour=25) + traffic(dearer, now, per_hour=25, **COSTLY))
+    # Drawn for a fixed time and then moved, so that the data is the same at every hour.
+    start, dearer, leaking, end = (T0 + days * DAY for days in (0, 6, 8, 9))
     chat = {"app": "chat", "per_hour": 25, "seed": 1}
-    write(store, traffic(start, leaking, **chat) + traffic(leaking, now, leaks=0.05, **chat))
-    write(store, traffic(start, now, app="calm", per_hour=10, seed=2))
+    events = [
+        *traffic(start, dearer, per_hour=25),
+        *traffic(dearer, end, per_hour=25, **COSTLY),
+        *traffic(start, leaking, **chat),
+        *traffic(leaking, end, leaks=0.05, **chat),
+        *traffic(start, end, app="calm", per_hour=10, seed=2),
+    ]
+    write(store, [event | {"ts": event["ts"] + now - end} for event in events])
+    dearer, leaking = dearer + now - end, leaking + now - end
     run_jobs(store, settings, "safety", "alerts")
 
     found = {(a["rule"], a["app"]): a for a in alerts(store)}
