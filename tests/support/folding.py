@@ -32,7 +32,7 @@ def sent(id, ts, **fields):
         "status": "ok",
         "has_usage": int("cost_usd" in fields),
         "health": (),
-        **{name: {} for name in ("experiments", "usage", "billing")},
+        **{name: {} for name in ("experiments", "tags", "usage", "billing")},
         **{name: value for name, value in fields.items() if name not in PLACE},
     }
     blanks = {field.name: _BLANKS.get(field.type) for field in msgspec.structs.fields(reading.Sent)}

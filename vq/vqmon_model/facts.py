@@ -11,7 +11,7 @@ from vqmon_model.dimensions import Place
 
 # Not LowCardinality, which doubles the cost of an insert and saves little after compression.
 Labels = Annotated[Place, "Array(String)"]
-Arms = Annotated[dict[str, str], "Map(String, String)"]
+Named = Annotated[dict[str, str], "Map(String, String)"]
 Time = Annotated[int, "DateTime('UTC')"]
 Vector = Annotated[list[float], "Array(Float64)"]
 Histogram = Annotated[dict[int, int], "Map(UInt16, Int64)"]
@@ -34,12 +34,14 @@ class Fact(Row):
     digest: int  # of the event, by which a repeat is known
     place: Labels
     variants: Labels
-    experiments: Arms
+    experiments: Named
+    # Where a call lacks one of these five, it has that of its nearest ancestor.
+    tags: Named
     segment: str
     user: str
     user_group: int
+    conversation: str
     parent_id: str
-    conversation: str  # its own, or that of its nearest ancestor with one
     kind: str
     status: str
     finish_reason: str
@@ -66,6 +68,7 @@ class Fact(Row):
     resolved: bool = True
     bare_above: str = ""  # the nearest ancestor that names a model but has no usage
     has_children: bool = False
+    tags_key: str = ""  # a hash of the tags, which outlasts them if their user is forgotten
     wraps: bool = False  # it only wraps the requests beneath it
     # Cost
     token_cost_usd: float | None = None
@@ -112,23 +115,25 @@ class UnitState(Row):
     ts_us: int
     app: str
     user: str
+    tags: Annotated[dict[str, dict[str, str]], "Map(String, Map(String, String))"]  # by their key
     state: Annotated[bytes, "String"]
     version: int = 0
     deleted: int = 0
 
 
 class UnitRow(Row):
-    """What a unit adds to one window and place. `v` holds `UNIT_SUMS`."""
+    """What a unit adds to one window, place and set of tags. `v` holds `UNIT_SUMS`."""
 
     bucket: Time
     unit: str
-    piece: int  # a hash of the place
+    piece: int  # a hash of the place and the tags
     ts_us: int
     user: str
     user_group: int
     place: Labels
+    tags: Named
     segment: str
-    experiments: Arms
+    experiments: Named
     variants: Labels
     mixed_arms: bool
     priced: bool

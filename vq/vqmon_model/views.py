@@ -182,7 +182,7 @@ _UNIT_SUMS = (
 _UNITS = f"""
 SELECT
     bucket, unit, ts, user, user_group, experiments, mixed_arms, {PLACE_SQL}, segment, variants,
-    priced, has_carbon, {_UNIT_ENTRIES}
+    tags, priced, has_carbon, {_UNIT_ENTRIES}
 FROM unit_rows FINAL"""
 
 

@@ -1,6 +1,7 @@
 """The fold's arithmetic, without a store. The traffic is simulated."""
 
 import random
+from collections import Counter
 
 import pytest
 
@@ -8,7 +9,7 @@ from tests.support.events import T0
 from tests.support.folding import Memory, sent
 from vqmon_engine.pipeline.reading import Rating
 from vqmon_model.dimensions import MODEL
-from vqmon_model.facts import UNIT_SUMS, Fact, UnitRow
+from vqmon_model.facts import UNIT_SUMS, Fact, UnitRow, UnitState
 
 DAY = 86_400
 
@@ -20,6 +21,14 @@ def memory(monkeypatch, settings):
 
 def total(memory, name, keep=lambda row: True):
     return sum(row.v[UNIT_SUMS.index(name)] for row in memory.live(UnitRow) if keep(row))
+
+
+def by_tags(memory):
+    found = Counter()
+    for row in memory.live(UnitRow):
+        for name, amount in zip(UNIT_SUMS, row.v, strict=True):
+            found[*sorted(row.tags.items()), name] += amount
+    return dict(found)
 
 
 def random_traffic(rng):
@@ -38,6 +47,7 @@ def random_traffic(rng):
                 [{}, {"model": "wrapper"}, {"status": "error"}, {"kind": "tool"}]
                 + [{"model": model, "cost_usd": rng.random()} for model in "abab"]
             )
+            own["tags"] = rng.choice([{}, {"customer": rng.choice("xy")}, {"step": str(step)}])
             if parent:
                 own |= {"parent_id": parent.id, "name": "step"}
             else:
@@ -66,6 +76,7 @@ def test_order_batching_and_repeats_change_no_sum(monkeypatch, settings, seed):
         bit_by_bit.fold(events[:size])
         events = events[size:]
     assert bit_by_bit.sums() == pytest.approx(at_once.sums(), rel=1e-5)
+    assert by_tags(bit_by_bit) == pytest.approx(by_tags(at_once), rel=1e-4, abs=1e-5)
     spent = sum(fact.cost_usd or 0 for fact in bit_by_bit.live(Fact))
     assert total(bit_by_bit, "token_usd") == pytest.approx(spent)
     assert spent < 100
@@ -118,6 +129,27 @@ def test_two_models_of_a_function_each_get_their_cost_and_share_its_value(memory
             total(memory, name, lambda row, model=model: row.place[MODEL] == model)
             for name in ("token_usd", "reported_usd", "units")
         ] == expected
+
+
+def test_a_request_spends_under_the_tags_and_the_user_of_a_parent_that_comes_late(memory):
+    memory.fold([sent("ask", T0 + 1, parent_id="root", cost_usd=2.0, tags={"step": "draft"})])
+    memory.fold([sent("root", T0, user="ann", tags={"customer": "acme", "step": "all"})])
+    assert by_tags(memory)[("customer", "acme"), ("step", "draft"), "token_usd"] == 2
+    assert {fact.user for fact in memory.live(Fact)} == {"ann"}
+
+
+def test_a_tag_that_differs_in_every_turn_keeps_the_head_small_and_the_customer_whole(memory):
+    turns = [
+        sent(f"t{n}", T0 + n * 600, conversation="c", cost_usd=1.0, tags=tags)
+        for n in range(200)
+        if (tags := {"customer": "ab"[n % 4 == 0], "request": str(n)})
+    ]
+    memory.fold([*turns, ("c", False, Rating(1, 1, 400, 1))])
+    assert [
+        total(memory, name, lambda row: row.tags["customer"] == "a")
+        for name in ("token_usd", "reported_usd")
+    ] == pytest.approx([150, 300], rel=1e-4)
+    assert max(len(state.tags) for state in memory.live(UnitState)) < 40
 
 
 @pytest.mark.parametrize("steps", [[], [sent("tool", T0 + 61, parent_id="unseen", kind="tool")]])

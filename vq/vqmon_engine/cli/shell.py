@@ -17,6 +17,15 @@ _TIME_HELP = "a date, an RFC 3339 time, Unix seconds, or an age such as 6h or 7d
 From = Annotated[str | None, typer.Option("--from", metavar="TIME", help=f"Start: {_TIME_HELP}.")]
 To = Annotated[str | None, typer.Option("--to", metavar="TIME", help="End, itself left out.")]
 App = Annotated[str | None, typer.Option("--app", help="Only this app.")]
+Filters = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="DIMENSION=VALUE",
+        help="Only calls with this value, such as user=ada or tags.customer=acme. Repeat it to "
+        "narrow by another dimension, or to add another value of the same.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -115,6 +115,7 @@ def _erase_dead_letters(store: Store, names: set[str], keys: set[str]) -> int:
 
 
 def _erase_derived(store: Store, users: list[str], ids: set[str]) -> None:
+    _erase_tags(store, ids)
     for table in _tables(store):
         name = table["name"]
         if name == "raw_calls":
@@ -126,6 +127,15 @@ def _erase_derived(store: Store, users: list[str], ids: set[str]) -> None:
             _alter(store, name, "DELETE", f"call_id IN {_IDS}", ids=ids)
         elif table["has_call_id"] and table["texts"]:
             _alter(store, name, f"UPDATE {_cleared(table['texts'])}", f"call_id IN {_IDS}", ids=ids)
+
+
+def _erase_tags(store: Store, ids: set[str]) -> None:
+    unit = "if(conversation = '', 'r:' || root_id, 'c:' || conversation)"
+    units = store.column(f"SELECT DISTINCT {unit} FROM facts WHERE id IN {_IDS}", ids=ids)
+    action = "UPDATE tags = defaultValueOfArgumentType(tags)"
+    for table in ("unit_rows", "unit_states"):
+        _alter(store, table, action, f"notEmpty(tags) AND unit IN {_IDS}", ids=units)
+    _alter(store, "facts", action, f"notEmpty(tags) AND id IN {_IDS}", ids=ids)
 
 
 def _erase_raw(store: Store, ids: set[str]) -> None:

@@ -38,7 +38,7 @@ class Enricher:
         fact = Fact(
             call.ts_us, call.id, call.arrival, call.digest, call.place,
             variants_of(call.experiments) if call.experiments else (), call.experiments,
-            call.segment, call.user, call.user_group, call.parent_id, call.conversation,
+            call.tags, call.segment, call.user, call.user_group, call.conversation, call.parent_id,
             call.kind, call.status, call.finish_reason, call.kind == "llm" or has_tokens,
             bool(call.has_usage), call.usage_gap, call.duration_s, call.ttft_s, call.logprob_mean,
             call.input_tokens, call.cache_read_tokens, call.cache_write_tokens,

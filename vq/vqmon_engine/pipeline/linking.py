@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from vqmon_engine.jobs import WINDOW_S, Windows
 from vqmon_engine.pipeline.ledger import Ledger
+from vqmon_engine.pipeline.sums import label_hash
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import among
 from vqmon_model.dimensions import NAME
@@ -36,6 +37,9 @@ def link(
     placed = [ledger.edit(id_) for id_ in above]
     while above:
         _place_line(ledger, above)
+    for fact in (*fresh, *placed):
+        if fact.tags:
+            fact.tags_key = f"{label_hash(tuple(sorted(fact.tags.items()))):x}"
     wrappers = {fact.bare_above for fact in placed if fact.kind == "llm"} - {""}
     ledger.load(wrappers)
     wrapping = [fact for fact in ledger.edit_all(wrappers) if not fact.wraps]
@@ -104,6 +108,11 @@ def _inherit(fact: Fact, ancestor: Fact) -> None:
     fact.root_id, fact.resolved = ancestor.root_id, ancestor.resolved
     fact.root_name, fact.root_bucket = ancestor.root_name, ancestor.root_bucket
     fact.conversation = fact.conversation or ancestor.conversation
+    fact.segment = fact.segment or ancestor.segment
+    if ancestor.tags:
+        fact.tags = ancestor.tags | fact.tags
+    if ancestor.user and not fact.user:
+        fact.user, fact.user_group = ancestor.user, ancestor.user_group
     if not fact.bare_above:
         is_bare = ancestor.kind == "llm" and not ancestor.has_usage
         fact.bare_above = ancestor.id if is_bare else ancestor.bare_above

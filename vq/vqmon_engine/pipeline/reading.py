@@ -27,6 +27,7 @@ class Sent(Row):
     id: str
     place: Place
     experiments: dict[str, str]
+    tags: dict[str, str]
     segment: str
     user: str
     user_group: int

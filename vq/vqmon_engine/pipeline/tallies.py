@@ -11,14 +11,17 @@ from typing import TypeVar
 import msgspec
 
 from vqmon_engine.pipeline.reading import Rating
-from vqmon_model.dimensions import NAME, POOL, Place, replaced
+from vqmon_model.dimensions import NAME, PLACE, POOL, Place, replaced
 from vqmon_model.facts import Fact
 
 K = TypeVar("K", bound=Hashable)
+Piece = tuple[str, ...]  # a place, and the key of its calls' tags if they have any
+Tags = dict[str, dict[str, str]]  # by that key
 # Each starts with the number of calls in it, and goes when that is 0.
-Vectors = dict[Place, list[float]]
+Vectors = dict[Piece, list[float]]
 Member = tuple[bool, Place, tuple[str, ...], str]  # is it a child; its place, variants and mark
 _UNPRICED_AT = 4
+_MOST_PIECES = 32
 _NO_TREE_SUMS = (0, 0, 0, 0)
 
 
@@ -47,6 +50,9 @@ class Slice(_State):
     def is_empty(self) -> bool:
         return not (self.spent or self.singles or self.trees)
 
+    def pieces(self) -> list[Piece]:
+        return [*self.spent, *(piece for tree in self.trees.values() for piece in tree.weights)]
+
 
 class Head(_State):
     """The unit as a whole, with the slice of its first window."""
@@ -61,9 +67,20 @@ class Head(_State):
     rating: Rating = Rating()  # of the conversation itself
     user_group: int = 0
 
+    def pieces(self) -> list[Piece]:
+        return [*self.weights, *(self.first.pieces() if self.first else ())]
+
 
 def unit_of(fact: Fact) -> str:
     return "c:" + fact.conversation if fact.conversation else "r:" + fact.root_id
+
+
+def piece_of(place: Place, tags_key: str) -> Piece:
+    return (*place, tags_key) if tags_key else place
+
+
+def parts_of(piece: Piece, tags: Tags) -> tuple[Place, dict[str, str]]:
+    return (piece, {}) if len(piece) == len(PLACE) else (piece[:-1], tags.get(piece[-1], {}))
 
 
 def is_single(fact: Fact) -> bool:
@@ -106,13 +123,13 @@ def spend_of(f: Fact) -> Sequence[float]:
     )  # fmt: skip
 
 
-def tally(head: Head, own: Slice, roots: Slice, f: Fact, sign: int) -> None:
+def tally(head: Head, own: Slice, roots: Slice, f: Fact, sign: int, tags: Tags) -> None:
     """Add a call, or take it out. `own` is the slice of its window, and `roots` of its root's."""
-    place = replaced(f.place, NAME, f.root_name)
+    piece = piece_of(replaced(f.place, NAME, f.root_name), f.tags_key)
     spends = _spends(f)
     weight = (not f.parent_id, spends, f.unpriced, f.cost_usd or 0)
     head.totals = _moved(head.totals, totals_of(f), sign)
-    _move(head.weights, place, weight, sign)
+    _move(head.weights, _among(head.weights, piece, sign, tags), weight, sign)
     _count(head.marks, f.mark, sign)
     if f.segment:
         _count(head.segments, f.segment, sign)
@@ -123,35 +140,52 @@ def tally(head: Head, own: Slice, roots: Slice, f: Fact, sign: int) -> None:
     member = (bool(f.parent_id), f.place, f.variants, f.mark)
     if is_single(f):
         _count(own.singles, member, sign)
-        _move(own.spent, place, (*tree_sums_of(f), *spend_of(f)), sign)
+        _move(own.spent, piece, (*tree_sums_of(f), *spend_of(f)), sign)
         return
     tree = roots.trees.get(f.root_id) or roots.trees.setdefault(f.root_id, Tree())
     was_blind = tree.is_blind()
     tree.expects_request += sign * _expects_request(f)
     _count(tree.members, member, sign)
-    _move(tree.weights, place, weight, sign)
+    _move(tree.weights, piece, weight, sign)
     tree.loose = _moved(tree.loose, tree_sums_of(f), sign)
     if head.totals:
         head.totals[_UNPRICED_AT] += tree.is_blind() - was_blind
     if not tree.members:
         del roots.trees[f.root_id]
     if spends:
-        _move(own.spent, place, (*_NO_TREE_SUMS, *spend_of(f)), sign)
+        _move(own.spent, piece, (*_NO_TREE_SUMS, *spend_of(f)), sign)
 
 
-def shares(weights: Vectors) -> list[tuple[Place, float]]:
-    """How a unit or a tree is divided among its places.
+def _among(weights: Vectors, piece: Piece, sign: int, tags: Tags) -> Piece:
+    """A tag that differs in every turn must not make the head grow with the conversation.
+
+    Past a limit, a call weighs with the piece of its place that has the most tags like its own.
+    """
+    if piece in weights or (sign > 0 and len(weights) < _MOST_PIECES):
+        return piece
+    place, own = parts_of(piece, tags)
+    alike = [
+        (len(own.items() & parts[1].items()), other)
+        for other in weights
+        if (parts := parts_of(other, tags))[0] == place
+    ]
+    return max(alike, default=(0, piece))[1]
+
+
+def shares(weights: Vectors) -> list[tuple[Piece, float]]:
+    """How a unit or a tree is divided among its pieces.
 
     By cost where that is all known, else by requests, else by root calls, else by calls.
     """
     if len(weights) == 1:
-        return [(place, 1.0) for place in weights]
+        return [(piece, 1.0) for piece in weights]
     calls, roots, requests, unpriced, cost = zip(*weights.values(), strict=True)
-    basis = next(b for b in ((() if any(unpriced) else cost), requests, roots, calls) if sum(b) > 0)
+    bases = ((() if any(unpriced) else cost), requests, roots, calls)
+    basis = next(b for b in bases if sum(b) > 0 and min(b) >= 0)
     # In whole millionths or so, which add up exactly in floating point.
     parts = [round(2**20 * amount / sum(basis)) for amount in basis]
     parts[max(zip(parts, weights, range(len(parts)), strict=True))[2]] += 2**20 - sum(parts)
-    return [(place, part / 2**20) for place, part in zip(weights, parts, strict=True) if part]
+    return [(piece, part / 2**20) for piece, part in zip(weights, parts, strict=True) if part]
 
 
 def _count(counts: dict[K, int], key: K, sign: int) -> None:
@@ -161,11 +195,11 @@ def _count(counts: dict[K, int], key: K, sign: int) -> None:
         counts.pop(key, None)
 
 
-def _move(vectors: Vectors, place: Place, amounts: Sequence[float], sign: int) -> None:
-    if moved := _moved(vectors.get(place), amounts, sign):
-        vectors[place] = moved
+def _move(vectors: Vectors, piece: Piece, amounts: Sequence[float], sign: int) -> None:
+    if moved := _moved(vectors.get(piece), amounts, sign):
+        vectors[piece] = moved
     else:
-        vectors.pop(place, None)
+        vectors.pop(piece, None)
 
 
 def _moved(before: list[float] | None, amounts: Sequence[float], sign: int) -> list[float]:

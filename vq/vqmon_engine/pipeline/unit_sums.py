@@ -1,7 +1,7 @@
 """What a unit adds to the sums of units and of safety.
 
-Spend counts in the window and the place where it happened. The unit itself, with its ratings,
-counts in its first window, shared among its places by cost.
+Spend counts in the window, the place and under the tags where it happened. The unit itself, with
+its ratings, counts in its first window, shared among its places and tags by cost.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from vqmon_engine.pipeline import tallies
 from vqmon_engine.pipeline.linking import bucket_of
 from vqmon_engine.pipeline.reading import Rating
 from vqmon_engine.pipeline.sums import Addends, AllAddends, label_hash
-from vqmon_engine.pipeline.tallies import Head, Member, Slice, Tree
+from vqmon_engine.pipeline.tallies import Head, Member, Slice, Tags, Tree, Vectors
 from vqmon_model import facts
 from vqmon_model.dimensions import MODEL, NAME, Place, replaced, variants_of
 from vqmon_model.facts import Fact, UnitRow
@@ -67,8 +67,9 @@ def _whole(
 def single_row(f: Fact) -> UnitRow:
     """The one row of a unit that is one call. Nothing else is kept of such a unit."""
     priced, has_carbon, whole = _whole(tallies.totals_of(f), _NO_RATING, (f.mark,))
+    piece = label_hash(tallies.piece_of(f.place, f.tags_key))
     return UnitRow(
-        bucket_of(f), "r:" + f.id, label_hash(f.place), f.ts_us, f.user, f.user_group, f.place,
+        bucket_of(f), "r:" + f.id, piece, f.ts_us, f.user, f.user_group, f.place, f.tags,
         f.segment, f.experiments, f.variants, False, priced, has_carbon,
         [*map(float, (*tallies.tree_sums_of(f), *tallies.spend_of(f), *whole))],
     )  # fmt: skip
@@ -84,39 +85,38 @@ def describe(head: Head, user: str) -> tuple[UnitLabels, Sequence[float]]:
     return labels, whole
 
 
-def slice_vectors(part: Slice) -> dict[Place, list[float]]:
+def slice_vectors(part: Slice) -> Vectors:
     rest = [0.0] * len(facts.WHOLE_SUMS)
-    vectors = {place: [*spent[1:], *rest] for place, spent in part.spent.items()}
+    vectors = {piece: [*spent[1:], *rest] for piece, spent in part.spent.items()}
     for tree in part.trees.values():
         _share(vectors, tree.weights, tree.loose[1:], 0)
     return vectors
 
 
-def add_whole(vectors: dict[Place, list[float]], head: Head, whole: Sequence[float]) -> None:
+def add_whole(vectors: Vectors, head: Head, whole: Sequence[float]) -> None:
     _share(vectors, head.weights, whole, _WHOLE_AT)
     if head.rating.value_total:
         _share(vectors, head.weights, [head.rating.value_total], _SPEND_AT - 1)
 
 
-def _share(
-    vectors: dict[Place, list[float]], weights: tallies.Vectors, amounts: Sequence[float], at: int
-) -> None:
-    for place, share in tallies.shares(weights):
-        vector = vectors.get(place) or vectors.setdefault(place, [0.0] * len(facts.UNIT_SUMS))
+def _share(vectors: Vectors, weights: Vectors, amounts: Sequence[float], at: int) -> None:
+    for piece, share in tallies.shares(weights):
+        vector = vectors.get(piece) or vectors.setdefault(piece, [0.0] * len(facts.UNIT_SUMS))
         for position, amount in enumerate(amounts, at):
             if amount:
                 vector[position] += amount * share
 
 
 def rows_of(
-    unit: str, bucket: int, ts_us: int, labels: UnitLabels, vectors: dict[Place, list[float]]
+    unit: str, bucket: int, ts_us: int, labels: UnitLabels, vectors: Vectors, tags: Tags
 ) -> Iterator[UnitRow]:
     user, user_group, segment, experiments, variants, mixed_arms, priced, has_carbon = labels
-    for place, vector in vectors.items():
+    for piece, vector in vectors.items():
         if any(vector):
             yield UnitRow(
-                bucket, unit, label_hash(place), ts_us, user, user_group, place, segment,
-                experiments, variants, mixed_arms, priced, has_carbon, vector,
+                bucket, unit, label_hash(piece), ts_us, user, user_group,
+                *tallies.parts_of(piece, tags), segment, experiments, variants, mixed_arms, priced,
+                has_carbon, vector,
             )  # fmt: skip
 
 

@@ -10,7 +10,7 @@ from vqmon_engine.pipeline import reading, tallies, unit_sums
 from vqmon_engine.pipeline.ledger import Change
 from vqmon_engine.pipeline.linking import bucket_of
 from vqmon_engine.pipeline.sums import AllAddends
-from vqmon_engine.pipeline.tallies import Head, Slice
+from vqmon_engine.pipeline.tallies import Head, Slice, Tags
 from vqmon_engine.pipeline.unit_sums import TreeKey, UnitLabels
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import among
@@ -29,6 +29,7 @@ class _Unit:
     key: str
     head: Head
     user: str = ""
+    tags: Tags = field(default_factory=dict)
     labels: UnitLabels | None = None  # as stored, if it is
     slices: dict[int, Slice] = field(default_factory=dict)  # those in hand
     apart: set[int] = field(default_factory=set)  # of those, the ones with a row of their own
@@ -112,7 +113,7 @@ class Units:
         if whole and bucket == unit.head.home:
             unit_sums.add_whole(vectors, unit.head, whole)
         ts_us = _time_of(part, bucket)
-        self._note(unit_sums.rows_of(unit.key, bucket, ts_us, labels, vectors), sign)
+        self._note(unit_sums.rows_of(unit.key, bucket, ts_us, labels, vectors, unit.tags), sign)
         for key, trees, neighbours in unit_sums.trees_of(bucket, part):
             count = self._trees[key, sign]
             count[0] += trees
@@ -134,7 +135,7 @@ class Units:
         for state in states:
             if state.bucket == _HEAD:
                 head = _decode_head(state.state)
-                unit = units[state.unit] = _Unit(state.unit, head, state.user)
+                unit = units[state.unit] = _Unit(state.unit, head, state.user, state.tags)
                 assert head.first is not None
                 unit.slices[head.home] = head.first
                 unit.labels, whole = unit_sums.describe(head, unit.user)
@@ -151,6 +152,7 @@ class Units:
             unit = units.get(state.unit)
             if unit and unit.labels and state.bucket != _HEAD and state.bucket not in unit.slices:
                 unit.slices[state.bucket] = _decode_slice(state.state)
+                unit.tags |= state.tags
                 unit.apart.add(state.bucket)
                 self._note_slice(unit, state.bucket, unit.labels, (), -1)
 
@@ -184,9 +186,11 @@ class Units:
                 self._state(unit, bucket, kept.get(bucket))
 
     def _state(self, unit: _Unit, bucket: int, state: Head | Slice | None) -> None:
-        row = UnitState(unit.key, bucket, 0, "", "", b"", self._version, int(state is None))
+        row = UnitState(unit.key, bucket, 0, "", "", {}, b"", self._version, int(state is None))
         if state is not None:
             row.state = _encode(state)
+        if state is not None and unit.tags:
+            row.tags = {p[-1]: unit.tags[p[-1]] for p in state.pieces() if p[-1] in unit.tags}
         if isinstance(state, Head) and state.first:
             row.ts_us, row.user = _time_of(state.first, state.home), unit.user
             row.app = min(state.first.spent or state.weights)[APP]
@@ -203,9 +207,11 @@ def _tally(unit: _Unit, fact: Fact, sign: int) -> None:
         slices.get(bucket) or slices.setdefault(bucket, Slice(_NEVER_US))
         for bucket in (bucket_of(fact), fact.root_bucket)
     )
-    # The user is kept outside the tallies, in a column from which it can be erased.
+    # The user and the tags are kept outside the tallies, in columns from which they can be erased.
+    if fact.tags:
+        unit.tags[fact.tags_key] = fact.tags
     if sign > 0 and (fact.user > unit.user or (not head.totals and not unit.user)):
         unit.user, head.user_group = fact.user, fact.user_group
     elif sign > 0 and not unit.user and not fact.parent_id:
         head.user_group = fact.user_group
-    tallies.tally(head, own, roots, fact, sign)
+    tallies.tally(head, own, roots, fact, sign, unit.tags)

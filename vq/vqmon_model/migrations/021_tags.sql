@@ -1,0 +1,1 @@
+-- Facts and unit rows carry tags. Their tables are made from facts.py, and filled again.
