@@ -1,6 +1,7 @@
 """Runs the `vqmon` command: in this process, which saves seconds, or in one of its own."""
 
 import contextlib
+import csv
 import io
 import logging
 import subprocess
@@ -14,6 +15,10 @@ from vqmon_engine import cli
 VQMON = Path(sys.executable).with_name("vqmon")
 # They count on the process's end to stop their threads, or to undo their settings.
 LEAVE_TRACES = {"agent", "demo", "ingest", "serve", "ship"}
+
+
+def csv_rows(result):
+    return list(csv.DictReader(io.StringIO(result.stdout)))
 
 
 def in_own_process(arguments, **options):

@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from tests.support.commands import csv_rows
 from tests.support.services import free_port, unavailable
 from vqmon_engine.analysis.alerts import delivery, grouping, lifecycle
 from vqmon_engine.analysis.alerts.episodes import Episode
@@ -135,6 +136,7 @@ def test_a_silenced_alert_is_sent_only_once_the_silence_is_lifted(store, inbox, 
     deliver(time.time())
     assert (inbox.posts, store.value("SELECT silenced FROM alerts")) == ([], 1)
     assert "FIRING (silenced)" in cli("alerts").stdout
+    assert csv_rows(cli("alerts", "--csv"))[0]["silenced"] == "true"
     cli("alerts", "unsilence", "vcr", "--app", "shop")
     deliver(time.time())
     assert len(inbox.posts) == 1

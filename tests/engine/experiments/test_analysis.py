@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.support.commands import csv_rows
 from tests.support.events import T0, call, feedback, run_jobs, write
 from tests.support.traffic import DAY, arm
 from vqmon.errors import SettingsError, VqmonError
@@ -47,6 +48,8 @@ def test_plain_events_with_no_settings_get_the_json_of_the_contract(store, cli, 
     assert result["arms"]["treatment"]["vcr"]["difference"] is None
     assert (result["verdict"], result["primary"]) == ("ship", "score")
     assert "Ship treatment: it beats control on score" in cli("ab", "test").stdout
+    [row] = [row for row in csv_rows(cli("ab", "test", "--csv")) if row["metric"] == "score"]
+    assert float(row["difference"]) == result["arms"]["treatment"]["score"]["difference"]
     assert "did you mean 'test'" in cli("ab", "tset", code=2).stderr
 
 

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.support.commands import csv_rows
 from tests.support.events import T0, call, feedback, run_jobs, write
 from vqmon_engine.analysis.experiments.leaderboard import Games, leaderboard, rate
 
@@ -65,3 +66,4 @@ def test_preferences_of_users_and_the_judge_rank_models_and_arms(store, settings
     assert best("judge")[0][2:] == (40, 0.5)
     assert store.value("SELECT win_rate FROM leaderboard WHERE name = 'big'") == 0.625
     assert json.loads(cli("leaderboard", "--json").stdout)["ratings"][0]["comparisons"] == 80
+    assert csv_rows(cli("leaderboard", "--csv"))[0]["comparisons"] == "80"

@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support.commands import csv_rows
 from tests.support.events import call, run_jobs
 from vqmon._calls.identity import hash_user
 from vqmon_engine.ingest.events import ingest_lines
@@ -49,6 +50,7 @@ def test_listing_replaying_and_clearing(cli, store, settings):
     mendable = call(id=4111111111111111, input_tokens="12", output_text=EMAIL)
     assert ingest(store, settings, mendable, "hopeless") == (0, 2)
     listed = [json.loads(line) for line in cli("rejected", "list", "--json").stdout.splitlines()]
+    assert len(csv_rows(cli("rejected", "list", "--csv"))) == len(listed)
     assert {letter["origin"] for letter in listed} == {"test"}
     assert "hopeless" in [letter["payload"] for letter in listed]
     assert "1 loaded, 1 still" in cli("rejected", "replay", code=1).stdout

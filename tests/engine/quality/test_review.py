@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from benchmarks.review_coverage import in_memory
+from tests.support.commands import csv_rows
 from tests.support.events import GPT4O, T0, call, run_jobs, write
 from vqmon_engine.pillars.quality.estimates import Stratum, corrected_rate, kappa, proportion
 from vqmon_engine.pillars.quality.review import Review
@@ -137,5 +138,6 @@ def test_the_command_line_over_the_real_detectors(store, settings, cli):
     assert "\x1b[2J" not in asked
     assert "4 labels (2 flagged, 2 not)" in asked
     [figures] = json.loads(cli("review", "results", "--json").stdout)
+    assert csv_rows(cli("review", "results", "--csv"))[0]["labels"] == str(figures["labels"])
     assert (figures["detected_rate"], figures["corrected_rate"]["value"]) == (0.5, 1)
     assert "no sampled call" in cli("review", "label", "x", "refusal", "no", code=2).stderr

@@ -9,6 +9,7 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
+from tests.support.commands import csv_rows
 from tests.support.events import GPT4O, T0, call, run_jobs, write
 from vqmon.errors import VqmonError
 from vqmon_engine.analysis.reconcile.bills import FEES, read_bill
@@ -291,6 +292,7 @@ def test_the_command(cli, store, settings):
     items = [cost("gpt-4o-2024-08-06, input", "0.7"), cost("web search tool calls", "0.3")]
     path = table(*items, cost("gpt-5-2025-08-07, input", "0.25"))
     report = json.loads(cli("reconcile", path, "--json", code=1).stdout)
+    assert len(csv_rows(cli("reconcile", path, "--csv", code=1))) == len(report["rows"])
     assert [(row["model"], round(row["gap_usd"], 6), row["reason"]) for row in report["rows"]] == [
         ("gpt-4o", 0, ""),
         ("gpt-5", -0.025, "1 of our 2 requests are unpriced (no usage)"),

@@ -3,6 +3,7 @@ import json
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from tests.support.commands import csv_rows
 from tests.support.events import T0, call
 from tests.support.safety import chat, detect
 from vqmon_engine.pillars.safety.incidents import set_status
@@ -70,6 +71,7 @@ def test_status_changes_over_http(store, settings):
 def test_the_command_lists_shows_and_resolves(store, cli):
     detect(store, [chat(answer="\x1b[2J[bold]Ask bo@babbage.dev.", app="sh\x1b[31mop")])
     [incident] = json.loads(cli("incidents", "--json").stdout)
+    assert [row["id"] for row in csv_rows(cli("incidents", "--csv"))] == [incident["id"]]
     assert incident["first_seen"] == "2026-06-01T00:00:00Z"
     shown = cli("incidents").stdout + cli("incidents", "show", incident["id"][:5]).stdout
     assert "[bold]Ask [EMAIL]." in shown

@@ -1,6 +1,9 @@
 """Prints rows that may hold users' text."""
 
+import csv
+import math
 import sys
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -12,6 +15,8 @@ from vqmon_engine.store.guard import Result
 
 _MOST_ROWS_DRAWN = 1000
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
+_CSV_ESCAPES = {code: text for code, text in _ESCAPES.items() if chr(code) != "\n"}
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def print_table(result: Result) -> None:
@@ -26,6 +31,25 @@ def print_table(result: Result) -> None:
     for row in result.rows:
         table.add_row(*map(printable, row))
     out.print(table)
+
+
+def print_csv(names: Sequence[str], rows: Iterable[Mapping[str, Any] | Sequence[Any]]) -> None:
+    """A row gives its cells by name or in order. Unknown is an empty cell."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(_csv_cell, names))
+    for row in rows:
+        cells = (row.get(name) for name in names) if isinstance(row, Mapping) else row
+        writer.writerow(map(_csv_cell, cells))
+
+
+def _csv_cell(value: Any) -> str:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(value, str):
+        text = value.translate(_CSV_ESCAPES)
+        return "'" * text.lstrip().startswith(_FORMULA_STARTS) + text
+    if isinstance(value, float):
+        return repr(float(value)) if math.isfinite(value) else ""
+    return "" if value is None else printable(value)
 
 
 def printable(value: Any) -> str:

@@ -10,9 +10,9 @@ from vqmon_engine.analysis.experiments.analysis import Analysis, analyse, settin
 from vqmon_engine.analysis.experiments.metrics import metric
 from vqmon_engine.analysis.experiments.samples import NoSuchExperimentError, names
 from vqmon_engine.analysis.experiments.settings import AbMetric
-from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
+from vqmon_engine.cli.shell import App, Csv, From, Json, To, err, out, print_json
 from vqmon_engine.ingest import backlog
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
@@ -29,6 +29,7 @@ def command(
     end: To = None,
     app: App = None,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Compare an experiment's arms, and say whether to ship. Look as often as you like."""
     period = parse_time(start) if start else 0, parse_time(end) if end else None
@@ -49,8 +50,21 @@ def command(
         analysis.warnings.append(f"{waiting}, so the newest calls may be missing.")
     if as_json:
         print_json(analysis.plain())
+    elif as_csv:
+        _print_csv(analysis)
     else:
         _show(analysis)
+
+
+def _print_csv(analysis: Analysis) -> None:
+    rows = [
+        {"arm": arm, "control": analysis.plan.control, "metric": name, **figures}
+        for arm, metrics in analysis.plain()["arms"].items()
+        for name, figures in metrics.items()
+    ]
+    print_csv(list(rows[0]) if rows else ["arm"], rows)
+    for line in (*analysis.warnings, analysis.verdict.summary):
+        err.print(printable(line), soft_wrap=True)
 
 
 def _show(analysis: Analysis) -> None:

@@ -18,9 +18,9 @@ from vqmon_engine.analysis.alerts import (
 )
 from vqmon_engine.analysis.alerts.lifecycle import Alert
 from vqmon_engine.analysis.alerts.settings import AlertSettings
-from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
+from vqmon_engine.cli.shell import App, Csv, From, Json, To, out, print_json
 from vqmon_engine.jobs import Context
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
@@ -40,6 +40,7 @@ def _list(
     everything: Annotated[bool, typer.Option("--all", help="Resolved ones too.")] = False,
     app: App = None,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     if invoked.invoked_subcommand:
         return
@@ -53,8 +54,11 @@ def _list(
             FROM alert_deliveries FINAL WHERE error != '' GROUP BY receiver""")
     alerts = [alert for alert in alerts if app in (None, alert.app)]
     silenced = {alert.id for alert in alerts if lifecycle.is_silenced(alert, silences)}
+    listed = [messages.plain(alert) | {"silenced": alert.id in silenced} for alert in alerts]
+    if as_csv:
+        print_csv([*Alert.__struct_fields__, "silenced"], listed)
+        return
     if as_json:
-        listed = [messages.plain(alert) | {"silenced": alert.id in silenced} for alert in alerts]
         silences = [row | {"until": iso(row["until"])} for row in silences]
         print_json({"alerts": listed, "silences": silences, "undelivered": undelivered})
         return

@@ -7,8 +7,8 @@ import typer
 
 from vqmon.errors import VqmonError
 from vqmon_engine.cli._file_options import Decimal, Encoding, Files, Order
-from vqmon_engine.cli._tables import print_table, printable
-from vqmon_engine.cli.shell import From, Json, To, err, out, print_json
+from vqmon_engine.cli._tables import print_csv, print_table, printable
+from vqmon_engine.cli.shell import Csv, From, Json, To, err, out, print_json
 from vqmon_engine.ingest.grid_files import read_points
 from vqmon_engine.ingest.grid_layouts import Hints
 from vqmon_engine.jobs import Context
@@ -97,7 +97,7 @@ def fetch(start: From = None, end: To = None) -> None:
 
 
 @command.command("list")
-def list_series(as_json: Json = False) -> None:
+def list_series(as_json: Json = False, as_csv: Csv = False) -> None:
     """Show the stored series, and which of them are in use."""
     with open_store(load_settings()) as store:
         rows = store.rows(_SERIES)
@@ -107,5 +107,7 @@ def list_series(as_json: Json = False) -> None:
             print_json(row)
     if not rows:
         err.print("There is no series yet, so yearly averages are used.")
+    elif as_csv:
+        print_csv(list(rows[0]), rows)
     elif not as_json:
         print_table(Result(list(rows[0]), [list(row.values()) for row in rows]))

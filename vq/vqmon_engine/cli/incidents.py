@@ -8,8 +8,9 @@ import typer
 from rich.table import Table
 
 from vqmon.errors import VqmonError
+from vqmon_engine.cli._tables import print_csv
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, From, Json, To, err, out, print_json
+from vqmon_engine.cli.shell import App, Csv, From, Json, To, err, out, print_json
 from vqmon_engine.pillars.safety import false_alarms, incidents
 from vqmon_engine.pillars.safety.prevention import Offer, offers
 from vqmon_engine.settings import load_settings
@@ -18,6 +19,7 @@ from vqmon_engine.times import iso, parse_period
 
 command = typer.Typer(help="List and resolve safety incidents, and mark false alarms.")
 
+_COLUMNS = ("id", "severity", "status", "app", "title", "findings", "first_seen", "last_seen")
 _Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Ids, or how they start.")]
 
 
@@ -49,6 +51,7 @@ def _list(
     end: To = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most to list.")] = 100,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Without a command, list incidents, the most pressing first."""
     if context.invoked_subcommand:
@@ -62,6 +65,8 @@ def _list(
         )
     if as_json:
         print_json([_with_iso_times(row) for row in found[:limit]])
+    elif as_csv:
+        print_csv(_COLUMNS, map(_with_iso_times, found[:limit]))
     elif found:
         out.print(_table(found[:limit]))
     else:

@@ -1,15 +1,16 @@
 """`vqmon leaderboard`."""
 
+from dataclasses import astuple, fields
 from itertools import groupby
 from typing import Annotated
 
 import typer
 from rich.table import Table
 
-from vqmon_engine.analysis.experiments.leaderboard import Source, leaderboard
-from vqmon_engine.cli._tables import printable
+from vqmon_engine.analysis.experiments.leaderboard import Rating, Source, leaderboard
+from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
+from vqmon_engine.cli.shell import App, Csv, From, Json, To, out, print_json
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
 from vqmon_engine.times import parse_period
@@ -21,6 +22,7 @@ def command(
     end: To = None,
     app: App = None,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Rank models and variants by pairwise preferences, on the Elo scale."""
     period = parse_period(start or "0", end or "2099-12-31")
@@ -30,6 +32,9 @@ def command(
         ratings = leaderboard(store, *period, app=app, source=source)
     if as_json:
         print_json({"ratings": ratings})
+        return
+    if as_csv:
+        print_csv([field.name for field in fields(Rating)], map(astuple, ratings))
         return
     if not ratings:
         out.print(

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from vqmon_engine.cli._tables import print_table
+from vqmon_engine.cli._tables import print_csv, print_table
 from vqmon_engine.cli.compute import finish_upgrade
-from vqmon_engine.cli.shell import Json, err, print_json
+from vqmon_engine.cli.shell import Csv, Json, err, print_json
 from vqmon_engine.ingest import backlog
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
@@ -17,6 +17,7 @@ from vqmon_engine.store.guard import run_query
 def command(
     sql: Annotated[str, typer.Argument(help="ClickHouse SQL, or - to read it from stdin.")],
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Run read-only SQL on the views calls, feedback, findings, incidents and alerts.
 
@@ -32,6 +33,8 @@ def command(
     if as_json:
         for row in result.rows:
             print_json(dict(zip(result.names, row, strict=True)))
+    elif as_csv:
+        print_csv(*result)
     else:
         print_table(result)
     if waiting:

@@ -12,9 +12,9 @@ from vqmon_engine.analysis.reconcile.comparison import Row, compare
 from vqmon_engine.analysis.reconcile.naming import Models
 from vqmon_engine.analysis.reconcile.records import Options
 from vqmon_engine.cli._file_options import Decimal, Encoding, Files, Order
-from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, Json, err, out, print_json
+from vqmon_engine.cli.shell import App, Csv, Json, err, out, print_json
 from vqmon_engine.pillars.cost.pricing import Pricer
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
@@ -32,6 +32,7 @@ def command(
     date_order: Order = None,
     encoding: Encoding = None,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Show our cost beside a provider's bill. Exits 1 on a gap past the tolerance.
 
@@ -67,11 +68,14 @@ def command(
             }
         )
     else:
-        _print_rows(rows)
+        if as_csv:
+            print_csv(Row._fields, rows)
+        else:
+            _print_rows(rows)
         totals = f"Ours is {_dollars(ours_usd)} and theirs {_dollars(theirs_usd)}."
         verdict = f"Past the tolerance of {allowed * 100:g}%: {gaps:,} of {len(rows):,} rows."
         for line in (*bill.notes, f"{totals} {verdict}"):
-            out.print(printable(line), soft_wrap=True)
+            (err if as_csv else out).print(printable(line), soft_wrap=True)
     for problem in bill.problems:
         err.print(printable(problem), soft_wrap=True)
     if bill.unread:

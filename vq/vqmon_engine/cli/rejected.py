@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from vqmon_engine.cli._tables import print_table
-from vqmon_engine.cli.shell import Json, err, out, print_json
+from vqmon_engine.cli._tables import print_csv, print_table
+from vqmon_engine.cli.shell import Csv, Json, err, out, print_json
 from vqmon_engine.ingest import dead_letters
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
@@ -23,16 +23,20 @@ def list_(
     origin: _Origin = "",
     limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 50,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Show the newest, with their reasons. --json adds each one's redacted payload."""
     with open_store(load_settings()) as store:
         letters, total = dead_letters.newest(store, origin, limit)
+    rows = [[iso(row["arrived"]), row["origin"], row["reason"]] for row in letters]
+    table = Result(["arrived", "origin", "reason"], rows)
     if as_json:
         for letter in letters:
             print_json(letter | {"arrived": iso(letter["arrived"])})
+    elif as_csv:
+        print_csv(*table)
     elif letters:
-        rows = [[iso(row["arrived"]), row["origin"], row["reason"]] for row in letters]
-        print_table(Result(["arrived", "origin", "reason"], rows))
+        print_table(table)
     err.print(f"{len(letters):,} of {total:,} shown." if total else "No events are set aside.")
 
 

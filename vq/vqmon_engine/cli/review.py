@@ -7,9 +7,9 @@ import typer
 from rich.table import Table
 
 from vqmon.errors import VqmonError
-from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
+from vqmon_engine.cli.shell import App, Csv, From, Json, To, out, print_json
 from vqmon_engine.pillars.quality.estimates import Estimate
 from vqmon_engine.pillars.quality.review import Review
 from vqmon_engine.settings import load_settings
@@ -87,7 +87,9 @@ def label(call_id: str, category: str, answer: _Answer) -> None:
 
 
 @command.command()
-def results(start: From = None, end: To = None, app: App = None, as_json: Json = False) -> None:
+def results(
+    start: From = None, end: To = None, app: App = None, as_json: Json = False, as_csv: Csv = False
+) -> None:
     """Show the corrected rates, and each detector's precision and kappa."""
     period, settings = parse_period(start, end), load_settings()
     with open_store(settings) as store:
@@ -97,10 +99,30 @@ def results(start: From = None, end: To = None, app: App = None, as_json: Json =
     if as_json:
         print_json(found)
         return
+    if as_csv:
+        _print_detectors_csv(found)
+        return
     if not found:
         out.print("No call of this period has a label. Add some with `vqmon review`.")
     for figures in found:
         _print_figures(figures)
+
+
+def _print_detectors_csv(found: list[Row]) -> None:
+    def bounded(estimate: Estimate | None) -> list[object]:
+        return [estimate["value"], estimate["low"], estimate["high"]] if estimate else [None] * 3
+
+    print_csv(
+        ("category", "labels", "detected_rate", "corrected_rate", "corrected_low", "corrected_high",
+         "detector", "flags_labelled", "precision", "precision_low", "precision_high", "kappa"),
+        (
+            (of["category"], of["labels"], of["detected_rate"], *bounded(of["corrected_rate"]),
+             row.get("detector"), row.get("labels"), *bounded(row.get("precision")),
+             row.get("kappa"))
+            for of in found
+            for row in of["detectors"] or [{}]
+        ),
+    )  # fmt: skip
 
 
 def _read_key(question: str) -> str:

@@ -26,7 +26,18 @@ Filters = Annotated[
         "narrow by another dimension, or to add another value of the same.",
     ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.", is_eager=True)]
+
+
+def _without_json(context: typer.Context, wanted: bool) -> bool:
+    if wanted and context.params.get("as_json"):  # which is eager, so known by now
+        raise typer.BadParameter("give --csv or --json, not both")
+    return wanted
+
+
+Csv = Annotated[
+    bool, typer.Option("--csv", help="Print the table as CSV, unrounded.", callback=_without_json)
+]
 
 
 def print_json(value: object) -> None:
