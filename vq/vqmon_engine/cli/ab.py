@@ -6,6 +6,7 @@ import typer
 from rich.table import Table
 
 from vqmon.errors import VqmonError
+from vqmon_engine.analysis.experiments import resolution
 from vqmon_engine.analysis.experiments.analysis import Analysis, analyse, settings_of
 from vqmon_engine.analysis.experiments.metrics import metric
 from vqmon_engine.analysis.experiments.samples import NoSuchExperimentError, names
@@ -76,6 +77,8 @@ def _show(analysis: Analysis) -> None:
         out.print()
         out.print(_table(analysis, arm))
         _show_guardrails(analysis, arm)
+        by_label = {metric(name).label: one for name, one in analysis.resolutions(arm).items()}
+        out.print("\n".join(resolution.sentences(by_label, "users")))
     level = 1 - plan.alpha * max(len(analysis.arms), 1)
     out.print(f"\nThe {level * 100:.6g}% intervals hold over all arms, however often you look.")
     removed = max(

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from vqmon.errors import VqmonError
 from vqmon.settings import Settings
 from vqmon.settings.validation import unknown
-from vqmon_engine.analysis.experiments import samples, split, worth
+from vqmon_engine.analysis.experiments import resolution, samples, split, worth
 from vqmon_engine.analysis.experiments.comparability import Pair, withhold
 from vqmon_engine.analysis.experiments.metrics import metric
 from vqmon_engine.analysis.experiments.samples import Samples
@@ -51,6 +51,11 @@ class Analysis:
         look = self.data.looks[self.data.ended if time is None else time]
         return {arm: int(sample.users.sum()) for arm, sample in look.items()}
 
+    def resolutions(self, arm: str) -> dict[str, resolution.Resolution]:
+        """By metric. The samples are the users of all arms."""
+        users, alpha = sum(self.users().values()), self.plan.alpha
+        return {k: resolution.of_sequence(one, users, alpha) for k, one in self.arms[arm].items()}
+
     def figures(self, name: str, found: Difference) -> dict[str, Any]:
         """One metric of one arm, as JSON."""
         margin = self.plan.guardrails.get(name)
@@ -78,7 +83,10 @@ class Analysis:
             "users": self.users(),
             "crossed_users": self.data.crossed,
             "arms": {
-                arm: {name: self.figures(name, found) for name, found in metrics.items()}
+                arm: {
+                    name: self.figures(name, metrics[name]) | {"users_needed": one.samples_needed}
+                    for name, one in self.resolutions(arm).items()
+                }
                 for arm, metrics in self.arms.items()
             },
             "monthly": {arm: worth.plain() for arm, worth in self.worths.items()},

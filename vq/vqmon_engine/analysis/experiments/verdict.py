@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from vqmon_engine.analysis.experiments import resolution
 from vqmon_engine.analysis.experiments.metrics import metric
-from vqmon_engine.analysis.experiments.sequential import MIN_USERS, Difference, boundary
+from vqmon_engine.analysis.experiments.sequential import MIN_USERS, Difference
 from vqmon_engine.analysis.experiments.settings import DEFAULT_GUARDRAILS, margin_for
 
 Call = Literal["ship", "don't ship", "keep running"]
@@ -122,7 +123,7 @@ def _judge(plan: Plan, arm: str, found: dict[str, Difference]) -> _Judgement:
         reason = f"{arm} gains nothing that matters over {plan.control} {detail}"
         return _Judgement("don't ship", reason)
     # It ends when the effect seen so far becomes clear, or clearly too small.
-    growth = _growth(main, max(abs(gain), least - gain), plan.alpha)
+    growth = resolution.growth(main, max(abs(gain), least - gain), plan.alpha)
     if gain > 0:
         growth = max([growth, *(g for g in _waiting(plan, found).values() if not math.isnan(g))])
     reason = f"{arm} is not yet apart from {plan.control} {detail}"
@@ -145,7 +146,7 @@ def _judge_cheaper(plan: Plan, arm: str, found: dict[str, Difference]) -> _Judge
         claim = f"{cheaper} and scores no worse {detail}"
         return _if_safe(plan, arm, found, claim, (0, -cost.difference))
     is_level = score.difference >= -_LEVEL * allowed
-    growth = _growth(
+    growth = resolution.growth(
         score, allowed + score.difference if is_level else -score.difference, plan.alpha
     )
     reason = f"{arm} {cheaper}, but its score is not yet shown to be no worse {detail}"
@@ -180,7 +181,7 @@ def _waiting(plan: Plan, found: dict[str, Difference]) -> dict[str, float]:
         if state == "passed" or (not plan.guardrails_chosen and _is_excused(plan, name, one)):
             continue
         room = abs(margin_for(margin, one.control_value) + _gain(name, one))
-        waiting[name] = _growth(one, room, plan.alpha)
+        waiting[name] = resolution.growth(one, room, plan.alpha)
     return waiting
 
 
@@ -208,19 +209,6 @@ def _withheld(arm: str, name: str, found: Difference) -> _Judgement:
 
 def _gain(name: str, found: Difference) -> float:
     return metric(name).better * found.difference
-
-
-def _growth(found: Difference, half_width: float, alpha: float) -> float:
-    """By what factor the data must grow for the interval to shrink to `half_width`."""
-    if math.isnan(found.half_width):
-        return math.nan
-    error = found.half_width / boundary(found.units, alpha)
-    growth = 1.0
-    while error * boundary(found.units * growth, alpha) / math.sqrt(growth) > half_width:
-        growth *= 1.05
-        if growth > 1e9:
-            return math.inf
-    return growth
 
 
 def _in_words(days: float) -> str:
