@@ -171,7 +171,7 @@ def test_the_command_loads_all_files_or_none(cli, store, tmp_path):
     loaded = cli("grid", "import", "good.csv", "us.csv", "--date-order", "mdy").stdout.splitlines()
     assert [line.rpartition(", ")[2] for line in loaded] == ["3 new or revised", "0 new or revised"]
     listed = map(json.loads, cli("grid", "list", "--json").stdout.splitlines())
-    assert csv_rows(cli("grid", "list", "--csv"))[0]["points"] == "3"
+    assert [row["points"] for row in csv_rows(cli("grid", "list", "--csv"))] == ["1", "2"]
     assert [(row["basis"], row["in_use"], row["points"]) for row in listed] == [
         ("direct", False, 1),
         ("lifecycle", True, 2),
