@@ -20,6 +20,8 @@ from vqmon_engine.store import Store
 Event = dict[str, Any]
 _BATCH = 25_000
 _GPU_INTERVAL_S = 60
+_TOKENS = ("input_tokens", "cache_read_tokens", "output_tokens")
+_OF_ROOT = ("streamed", "ttft_s", "flags", "sample_rate", "input_text", "output_text")
 
 
 def load_history(
@@ -82,6 +84,7 @@ def _conversation(
         "v": 1, "type": "call", "environment": "simulated", "kind": "llm", "app": app.name,
         "name": app.function, "provider": app.provider, "pool": app.pool, "user": who.user,
         "segment": who.segment, "conversation": conversation, "streamed": True,
+        "tags": {"customer": who.customer},
     }  # fmt: skip
     with vqmon.context(user=who.user):
         arm = story.arm(app)
@@ -92,7 +95,7 @@ def _conversation(
     for number in itertools.count():
         turn = story.turn(rng, app, who, (now - ts) / DAY_S, arm)
         call = {**shared, "id": f"{conversation}-{number}", "ts": ts, "model": turn.model}
-        call["request_model"] = turn.model
+        call |= {"request_model": turn.model, "release": story.release(app, (now - ts) / DAY_S)}
         if turn.failed:
             yield call | {
                 "status": "error",
@@ -100,7 +103,8 @@ def _conversation(
                 "duration_s": turn.ttft_s,
             }
             return
-        yield call | _outcome(turn, sampled)
+        call |= _outcome(turn, sampled)
+        yield from _as_agent(call) if turn.uses_agent else [call]
         ts += turn.duration_s + rng.uniform(5, 40)
         if rng.random() >= app.follow_up:
             break
@@ -109,6 +113,26 @@ def _conversation(
             "v": 1, "type": "feedback", "id": f"{conversation}-rating", "ts": ts,
             "call_id": call["id"], **verdict,
         }  # fmt: skip
+
+
+def _as_agent(call: Event) -> Iterator[Event]:
+    """The same turn in steps, which share its time and tokens."""
+    usage = {name: call.pop(name) for name in _TOKENS}
+    yield call | {"kind": "function", "finish_reason": None}
+    plain = {name: value for name, value in call.items() if name not in _OF_ROOT}
+    first = {name: count // 4 for name, count in usage.items()}
+    rest = {name: count - first[name] for name, count in usage.items()}
+    no_model = dict.fromkeys(("provider", "model", "request_model", "finish_reason"))
+    ts = call["ts"]
+    for name, share, own in (
+        ("search_catalogue", 0.1, no_model | {"kind": "retrieval"}),
+        ("plan", 0.25, first | {"finish_reason": "tool_calls", "tool_calls": ["quote_price"]}),
+        ("quote_price", 0.15, no_model | {"kind": "tool"}),
+        ("write_reply", 0.5, rest),
+    ):
+        step = {"id": f"{call['id']}-{name}", "parent_id": call["id"], "name": name, "ts": ts}
+        yield plain | step | own | {"duration_s": share * call["duration_s"]}
+        ts += share * call["duration_s"]
 
 
 def _outcome(turn: story.Turn, sampled: bool) -> Event:

@@ -54,7 +54,12 @@ def _converse(rng: random.Random, app: App, spans: list[tuple[float, float]]) ->
         yield from _stream(turn)
 
     who = story.person(rng, app)
-    with vqmon.context(user=who.user, segment=who.segment, conversation=uuid.uuid4().hex):
+    with vqmon.context(
+        user=who.user,
+        segment=who.segment,
+        conversation=uuid.uuid4().hex,
+        tags={"customer": who.customer},
+    ):
         arm = story.arm(app)
         while True:
             turn = story.turn(rng, app, who, 0, arm)

@@ -1,5 +1,6 @@
 """Four simulated apps, each with one thing planted in it."""
 
+import functools
 import math
 import random
 import tomllib
@@ -77,11 +78,19 @@ APPS = (
     App("meeting-notes", "summarise", "openai", ARMS["control"], ("meetings",), 700, 0, 3200, 220),
 )
 _USERS = 5000
+_CUSTOMERS = (
+    "alder-bank", "birch-foods", "cedar-health", "elm-travel", "fir-energy", "hazel-media",
+    "larch-labs", "maple-freight", "oak-retail", "pine-games", "rowan-school", "willow-homes",
+)  # fmt: skip
+# It sends long meetings and dislikes the summaries, so it costs more than it earns.
+LOSING_CUSTOMER = "yew-legal"
+_LAST_RELEASE_DAYS = {"support-bot": COSTLIER_MODEL_DAYS, "sales-assistant": LEAK_DAYS}
 
 
 class Person(NamedTuple):
     user: str
     segment: str
+    customer: str
     ease: float  # the chance of being pleased
     wordiness: float
 
@@ -96,6 +105,7 @@ class Turn(NamedTuple):
     ttft_s: float
     duration_s: float
     failed: bool
+    uses_agent: bool
 
 
 def busyness(ts: float) -> float:
@@ -105,10 +115,23 @@ def busyness(ts: float) -> float:
 
 def person(rng: random.Random, app: App) -> Person:
     """Someone who may have been here before, and is the same each time."""
-    user = f"{app.name[:4]}-{int(_USERS * rng.random() ** 1.3)}"
+    return _person(app, f"{app.name[:4]}-{int(_USERS * rng.random() ** 1.3)}")
+
+
+@functools.cache
+def _person(app: App, user: str) -> Person:
     own = random.Random(user)
     segment = own.choices(("en", "de", "es"), (5, 3, 2))[0]
-    return Person(user, segment, own.betavariate(16, 4), own.lognormvariate(0, 0.15))
+    ease, wordiness = own.betavariate(16, 4), own.lognormvariate(0, 0.15)
+    if app.name == "meeting-notes" and own.random() < 0.015:
+        return Person(user, segment, LOSING_CUSTOMER, ease / 5, 3 * wordiness)
+    customer = _CUSTOMERS[int(len(_CUSTOMERS) * own.random() ** 2)]
+    return Person(user, segment, customer, ease, wordiness)
+
+
+def release(app: App, days_ago: float) -> str:
+    """The costlier model and the leak each came with one."""
+    return f"1.{(days_ago < 10) + (days_ago < _LAST_RELEASE_DAYS.get(app.name, 6))}.0"
 
 
 def arm(app: App) -> str | None:
@@ -134,9 +157,11 @@ def turn(rng: random.Random, app: App, who: Person, days_ago: float, arm: str | 
     ttft_s = 0.3 * rng.lognormvariate(0, 0.35)
     duration_s = ttft_s + output_tokens / 130 * rng.lognormvariate(0, 0.1)
     failed = rng.random() < 0.005
+    uses_agent = app.name == "sales-assistant" and not failed and words.random() < 0.06
     return Turn(
-        model, prompt, reply, input_tokens, cached, output_tokens, ttft_s, duration_s, failed
-    )
+        model, prompt, reply, input_tokens, cached, output_tokens, ttft_s, duration_s, failed,
+        uses_agent,
+    )  # fmt: skip
 
 
 def verdict(rng: random.Random, app: App, who: Person) -> dict[str, float] | None:
