@@ -7,45 +7,15 @@ The traffic is simulated, and every default job runs. The stores are left behind
 """
 
 import argparse
-import resource
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from benchmarks import traffic
-from vqmon_engine.ingest.events import ingest_lines
-from vqmon_engine.pipeline import fold
+from benchmarks.large_store import DAY_S, add, build, fill, settings_of
 from vqmon_engine.pipeline.runner import Runner
-from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
-
-DAY_S = 86_400
-TEXT_SHARE = 0.01
-_CHUNK = 50_000
-
-
-def add(store, settings, count, start, seconds):
-    first = store.value("SELECT count() FROM raw_calls")
-    lines = traffic.lines(first, count, start, seconds, TEXT_SHARE)
-    assert not ingest_lines(store, settings, lines, "benchmark").rejected
-
-
-def fill(store, settings, calls, seconds):
-    start = (int(time.time()) - 600) // 300 * 300 - seconds
-    step, size = seconds * min(_CHUNK, calls) / calls, min(_CHUNK, calls)
-    folding, wall, cpu = Runner(store, settings, [fold.job]), 0, 0
-    for chunk in range(calls // size):
-        add(store, settings, size, start + chunk * step, step)
-        began = time.perf_counter(), time.process_time()
-        assert not folding.run_once()
-        wall, cpu = wall + time.perf_counter() - began[0], cpu + time.process_time() - began[1]
-    print(f"  the fold: {calls / wall:,.0f} calls a second, {cpu / calls * 1e6:.0f} µs of CPU each")
-    began = time.process_time()
-    assert not Runner(store, settings).run_once()
-    print(f"  the other jobs: {(time.process_time() - began) / calls * 1e6:.0f} µs of CPU a call")
-    print(f"  peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB")
 
 
 def thousand_more(store, settings):
@@ -68,11 +38,14 @@ def measure(name, options):
         "window": (options.window, 300),
         "large": (options.large, 30 * DAY_S),
     }[name]
-    settings = load_settings({"home": options.home / name, "value": {"success_usd": 0.25}})
+    settings = settings_of(options.home / name)
     print(f"{calls:,} calls over {seconds:,} s", flush=True)
     with open_store(settings) as store:
-        if not store.value("SELECT count() FROM raw_calls"):
-            fill(store, settings, calls, seconds)
+        is_new = not store.value("SELECT count() FROM raw_calls")
+        if is_new and name == "large":
+            build(store, settings, calls)
+        elif is_new:
+            fill(store, settings, calls, (int(time.time()) - 600) // 300 * 300 - seconds, seconds)
         thousand_more(store, settings)
         sizes = store.rows("""
             SELECT table, sum(bytes_on_disk) AS bytes FROM system.parts

@@ -1,7 +1,8 @@
 """Simulated calls as JSON lines, made cheaply enough to share a machine with the engine.
 
-Three apps, four functions, three models, two arms and four segments, with 50,000 users. Half of
-the calls stand alone, and half are in conversations of three. One in ten is rated.
+Three apps, four functions, three models, two arms and four segments, with 50,000 users of 10,000
+customers. Half of the calls stand alone, and half are in conversations of three. One in ten is
+rated.
 """
 
 import random
@@ -14,6 +15,7 @@ _WORDS = (
 ).split()
 _CALL = (
     b'{"type":"call","id":"%b","ts":%.6f,"app":"app-%d","name":"function-%d","user":"user-%d",%b'
+    b'"tags":{"customer":"customer-%d"},'
     b'"segment":"%b","experiments":{"prompt":"%b"},"provider":"openai","model":"%b",'
     b'"response_id":"chatcmpl-%016x","duration_s":%.4f,"ttft_s":%.4f,"finish_reason":"stop",'
     b'"input_tokens":%d,"cache_read_tokens":%d,"output_tokens":%d,"flags":[]%b}'
@@ -42,7 +44,7 @@ def lines(first, count, start, seconds, text_share):
             text = _TEXT % (text_share, asked, answered)
         made.append(_CALL % (
             id_, ts, person % 3, luck // 7 % 4, person,
-            b'"conversation":"%016x",' % unit if talks else b"",
+            b'"conversation":"%016x",' % unit if talks else b"", person % 10_000,
             _SEGMENTS[person // 3 % 4], (b"control", b"short")[person // 12 % 2],
             _MODELS[luck // 31 % 3], noise, 0.4 + noise % 30_000 / 1e4, 0.1 + noise % 3001 / 1e4,
             500 + noise % 2999, 256 * (number % 2), 20 + noise % 499, text,
