@@ -1,5 +1,6 @@
 """The event format: one definition for the spool, Kafka, HTTP, files and the JSON Schema."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,9 @@ from msgspec import Meta
 MAX_EVENT_BYTES = 1_000_000
 MAX_ID_BYTES = 128
 MAX_LABEL_CHARS = 256
+MAX_HOLD_S = 14 * 86_400
 _LAST_TS = 4_102_444_800  # the year 2100; a larger number is probably in milliseconds
+_MISSING = re.compile(r"Object missing required field (`\w+`)")
 
 Id = Annotated[str, Meta(max_length=MAX_ID_BYTES)]
 Label = Annotated[str, Meta(max_length=MAX_LABEL_CHARS)]
@@ -29,6 +32,16 @@ class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="type",
         self.ts = to_seconds(self.ts)
         if not self.id.isascii() and len(self.id.encode()) > MAX_ID_BYTES:
             raise ValueError(f"`id` is longer than {MAX_ID_BYTES} bytes")
+
+
+class Held(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """Text from outside the sample: dropped `hold_s` after it arrives, unless its call matters."""
+
+    hold_s: Annotated[float, Meta(ge=0, le=MAX_HOLD_S)]
+    input_text: str | None = None
+    output_text: str | None = None
+    system_text: str | None = None
+    context_text: str | None = None
 
 
 class Call(_Event, tag="call", kw_only=True):
@@ -64,7 +77,7 @@ class Call(_Event, tag="call", kw_only=True):
 
     status: Literal["ok", "error", "cancelled", "abandoned"] | None = None
     error_type: Label | None = None
-    duration_s: Seconds
+    duration_s: Seconds | None = None
     ttft_s: Seconds | None = None
     # Where the model request lay, when one row stands for a function and its only request.
     request_offset_s: Seconds | None = None
@@ -96,10 +109,11 @@ class Call(_Event, tag="call", kw_only=True):
     sample_rate: Share | None = None
     flags: list[Label] | None = None  # absent: not scanned; empty: scanned and clean
     scan_rate: Share | None = None  # the share of calls like it that were scanned; 1 if absent
+    held: Held | None = None
 
 
 class Feedback(_Event, tag="feedback", kw_only=True):
-    """A rating or a value for a call or a conversation."""
+    """A rating, a value or a comment for a call or a conversation."""
 
     call_id: Id | None = None
     conversation: Label | None = None
@@ -108,6 +122,7 @@ class Feedback(_Event, tag="feedback", kw_only=True):
     name: Label | None = None
     score: Share | None = None
     value_usd: Annotated[float, Meta(ge=-1e15, le=1e15)] | None = None
+    comment: str | None = None
 
     def __post_init__(self) -> None:
         _Event.__post_init__(self)
@@ -183,7 +198,7 @@ def decode(line: bytes) -> Event:
     try:
         return _decoder.decode(line)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(str(error)) from None
+        raise ValueError(_MISSING.sub(r"\1 is missing", str(error))) from None
 
 
 def json_schema() -> dict[str, Any]:

@@ -30,7 +30,7 @@ def test_schema_and_decoder_accept_the_same(valid):
 @pytest.mark.parametrize(
     ("invalid", "reason"),
     [
-        (event("call"), "duration_s"),
+        (event("gpu", pool="p", device="d", energy_j=2), "duration_s"),
         (call(v=2), r"\$\.v"),
         (call(input_tokens=-1), "input_tokens"),
         (call(id="x" * 129), r"\$\.id"),

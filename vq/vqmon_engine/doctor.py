@@ -135,6 +135,7 @@ def _stored(settings: Settings) -> Iterator[Check]:
         yield from _losses(store)
         yield from _unpriced(store, settings)
         yield from _without_requests(store)
+        yield from _untimed(store)
         yield from _unmatched(store)
         yield from (Check("energy", "note", note) for note in estimated_pools(store))
         yield from _feedback(store)
@@ -242,6 +243,12 @@ def _without_requests(store: Store) -> Iterator[Check]:
         told = f"{row['name'] or 'A function'} in {row['app']} shows no model request"
         advice = "If it makes one, give its usage to vqmon.record; if it is free, cost_usd=0."
         yield Check("capture", "note", f"{told} ({row['n']:,} calls, lowering coverage). {advice}")
+
+
+def _untimed(store: Store) -> Iterator[Check]:
+    if count := store.value("SELECT sum(calls) - sum(timed) FROM call_sums WHERE grain = 86400"):
+        told = "They are in no latency figure, miss no objective, and get no share of GPU energy."
+        yield Check("latency", "note", f"Calls that came without `duration_s`: {count:,}. {told}")
 
 
 def _unmatched(store: Store) -> Iterator[Check]:

@@ -48,7 +48,7 @@ class Fact(Row):
     is_request: bool
     has_usage: bool
     usage_gap: str
-    duration_s: float
+    duration_s: float | None
     ttft_s: float | None
     logprob_mean: float | None
     input_tokens: int | None
@@ -168,6 +168,7 @@ CALL_LABELS = ("energy_source", "carbon_source")
 CALL_COUNTS = (
     "calls", "errors", "requests", "unpriced", "with_usage", "with_energy", "with_carbon",
     "sampled", "scanned", "timely", "replies", "unhealthy", "with_logprobs",
+    "timed",  # root calls of known latency
 )  # fmt: skip
 CALL_AMOUNTS = ("latency_s", "lag_s", "logprob_sum")
 # These are null where nothing was known.
@@ -183,7 +184,7 @@ PROBLEMS = ("cut_off", "empty", "errored", "repeating", "bad_json")
 
 UNIT_LABELS = ("segment", "priced", "has_carbon", "user_group")
 # What a tree of calls shares among its requests, what each request spent, and what the unit is.
-TREE_SUMS = ("calls", "errors", "latency_s", "reported_usd")
+TREE_SUMS = ("calls", "errors", "timed", "latency_s", "reported_usd")
 SPEND_SUMS = (
     "input_tokens", "output_tokens", "token_usd", "gpu_usd", "electricity_usd", "energy_j",
     "pool_energy_j", "operational_g", "embodied_g",

@@ -13,7 +13,7 @@ def unmatched(period: str) -> str:
             sum(coalesce(amount, 0)) AS value_usd
         FROM (
             SELECT false AS is_outcome, call_id, target_conversation AS talk,
-                argMax(tuple(value_usd), (ts, id)).1 AS amount
+                argMax(tuple(value_usd), (NOT only_comment, ts, id)).1 AS amount
             {given} GROUP BY call_id, talk, name
             UNION ALL
             SELECT true, call_id, if(call_id = '', conversation, ''), value_usd {outcomes}

@@ -60,6 +60,19 @@ SELECT
 FROM raw_calls FINAL
 WHERE (ts, id) NOT IN (SELECT ts, id FROM duplicate_calls)"""
 
+_TEXTS = ("input_text", "output_text", "system_text", "context_text")
+# For people to read. Rates read `call_events`, whose text is of the random sample alone.
+_CALL_TEXTS = f"""
+SELECT
+    ts, id, c.* EXCEPT (ts, id, {", ".join(_TEXTS)}),
+    {", ".join(f"coalesce(c.{name}, k.{name}) AS {name}" for name in _TEXTS)},
+    if(c.sampled, 'sample', k.reason) AS text_kept_for
+FROM call_events AS c
+LEFT JOIN (
+    SELECT ts, call_id AS id, reason, {", ".join(_TEXTS)} FROM kept_text FINAL
+) AS k USING (ts, id)
+SETTINGS query_plan_join_swap_table = 'false'"""
+
 _FIGURES = (
     "token_cost_usd", "gpu_cost_usd", "electricity_cost_usd", "unpriced", "cache_saving_usd",
     "energy_low_j", "energy_high_j", "host_energy_j", "energy_coverage", "gpu_s", "carbon_g",
@@ -83,7 +96,7 @@ SELECT
     if(f.energy_j IS NULL, NULL, f.site_pue) AS pue,
     if(f.energy_j IS NULL, '', f.site_zone) AS carbon_zone,
     multiIf(c.is_root, id, f.root_id = '', c.parent_id, f.root_id) AS root_id
-FROM call_events AS c
+FROM call_texts AS c
 LEFT JOIN (
     SELECT ts, id, {", ".join(_FIGURES)}, cost_usd, price_source, price_problem, energy_j,
         energy_source, site_pue, site_zone, root_id
@@ -109,7 +122,7 @@ SELECT
     energy_j, {_or_null("energy_source")}, energy_low_j, energy_high_j, energy_coverage,
     host_energy_j, carbon_g, {_or_null("carbon_source")}, embodied_g, pue, intensity_g_per_kwh,
     {_or_null("carbon_zone")}, input_text, output_text, system_text, context_text, sample_rate,
-    flags, usage, billing, {_or_null("usage_gap")}, root_id
+    flags, usage, billing, {_or_null("usage_gap")}, root_id, {_or_null("text_kept_for")}
 FROM call_facts AS c"""
 
 _CALL_HEALTH = f"""
@@ -212,6 +225,7 @@ FROM raw_outcomes AS o FINAL"""
 
 VIEWS = {
     "call_events": _CALL_EVENTS,
+    "call_texts": _CALL_TEXTS,
     "call_facts": _CALL_FACTS,
     "calls": _CALLS,
     "outcomes": _OUTCOMES,

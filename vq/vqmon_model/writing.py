@@ -15,7 +15,7 @@ Insert = Callable[[str, bytes], object]  # a table's name and JSON Lines
 
 _TABLES = {
     Call: "inbox_calls",
-    Feedback: "raw_feedback",
+    Feedback: "inbox_feedback",
     Outcome: "inbox_outcomes",
     Gpu: "raw_gpu",
     Drop: "raw_drops",

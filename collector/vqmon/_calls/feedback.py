@@ -1,4 +1,4 @@
-"""`vqmon.feedback`: a rating or a value, from any process, at any later time."""
+"""`vqmon.feedback`: a rating, a value or a comment, from any process, at any later time."""
 
 import time
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 from vqmon import _delivery, _runtime
 from vqmon._calls import config
 from vqmon._calls.identity import new_key, to_id
-from vqmon._calls.values import label, number
+from vqmon._calls.values import as_text, label, number
 
 MAX_ID_BYTES = 128
 
@@ -20,13 +20,15 @@ def feedback(
     name: str | None = None,
     conversation: object = None,
     versus_call_id: str | None = None,
+    comment: str | None = None,
 ) -> None:
     """Rate a call or a conversation with a `score` from 0 to 1, or say what it was worth.
 
     The latest feedback for a target and `name` wins. With `versus_call_id` it is a preference: a
-    score of 1 favours `call_id`, 0 the other call. Bad feedback is logged and counted as dropped.
+    score of 1 favours `call_id`, 0 the other call. A `comment` is redacted, and may come alone.
+    Bad feedback is logged and counted as dropped.
     """
-    given = (call_id, score, value_usd, name, conversation, versus_call_id)
+    given = (call_id, score, value_usd, name, conversation, versus_call_id, comment)
     send("feedback", lambda _: feedback_fields(*given))
 
 
@@ -44,9 +46,20 @@ def send(kind: str, fields: Callable[[config.Config], dict[str, Any]]) -> None:
             event |= {"type": "drop", "reason": f"bad_{kind}", "count": 1}
             if "app" in current.labels:
                 event["app"] = current.labels["app"]
-        _delivery.submit(event)
+        _delivery.submit(_Commented(event, current) if "comment" in event else event)
     except Exception:
         _runtime.internal_error(kind)
+
+
+class _Commented:
+    """Leaves the redaction of a comment to the writer thread."""
+
+    def __init__(self, event: dict[str, Any], current: config.Config) -> None:
+        self._event, self._config = event, current
+
+    def to_events(self) -> list[dict[str, Any]]:
+        comment = self._config.storable(self._event["comment"], self._config.max_text_chars)
+        return [self._event | {"comment": comment}]
 
 
 def feedback_fields(
@@ -56,6 +69,7 @@ def feedback_fields(
     name: object = None,
     conversation: object = None,
     versus_call_id: object = None,
+    comment: object = None,
 ) -> dict[str, Any]:
     """Raises ValueError with the reason."""
     fields: dict[str, Any] = {
@@ -66,6 +80,7 @@ def feedback_fields(
         "name": label(name),
         "score": number(score, 0, 1),
         "value_usd": number(value_usd, -1e15),
+        "comment": (as_text(comment) or "").strip() or None,
     }
     fields = {key: value for key, value in fields.items() if value is not None}
     if "call_id" not in fields and "conversation" not in fields:
@@ -76,8 +91,8 @@ def feedback_fields(
         raise ValueError("`score` must be a number from 0 to 1")
     if value_usd is not None and "value_usd" not in fields:
         raise ValueError("`value_usd` must be a finite number")
-    if score is None and value_usd is None:
-        raise ValueError("it needs a `score` or a `value_usd`")
+    if score is None and value_usd is None and "comment" not in fields:
+        raise ValueError("it needs a `score`, a `value_usd` or a `comment`")
     if "versus_call_id" in fields and not fields.keys() >= {"call_id", "score"}:
         raise ValueError("a preference needs a `call_id` and a `score`")
     return fields

@@ -7,9 +7,10 @@ from vqmon_model import call_measures as m
 from vqmon_model import check_measures as checks
 
 
-def _spread(column: str) -> str:
+def _spread(column: str, warning: str = "''") -> str:
     median, p95, p99 = (m.percentile(column, name) for name in m.PERCENTILES)
-    return CALLS.total(figure(p95, text("Median ", amount(median), " s, p99 ", amount(p99), " s")))
+    note = text("Median ", amount(median), " s, p99 ", amount(p99), " s")
+    return CALLS.total(figure(p95, note, warning))
 
 
 def _spread_over_time(column: str) -> str:
@@ -34,7 +35,8 @@ CALL_COUNT = Panel(
 
 LATENCY = Panel(
     "latency", Kind.STAT, "Latency, p95", "How long do the slower root calls take?", Unit.SECONDS,
-    _spread("latency"), width=4,
+    _spread("latency", sql.partly_known(m.LATENCY_COVERAGE, "calls")), width=4,
+    empty="No call of known duration in this range.",
 )  # fmt: skip
 
 TOKENS = Panel(

@@ -5,7 +5,7 @@ from typing import Any
 
 from vqmon_exporters.otel import names
 
-_TEXTS = ("input_text", "output_text", "system_text", "context_text")
+_TEXTS = ("input_text", "output_text", "system_text", "context_text", "held")
 _CARRIED_OTHERWISE = {"v", "type", "trace_id", "span_id", "finish_reason", *names.FIELDS, *_TEXTS}
 
 

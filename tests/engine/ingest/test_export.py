@@ -32,13 +32,15 @@ def test_import_reads_back_exactly_what_export_wrote(cli, store, tmp_path):
             usage_gap="cut short",
             **GPT4O,
         ),
-        feedback(call_id="a", score=0, value_usd=-1.5),
+        feedback(call_id="a", score=0, value_usd=-1.5, comment="Too slow"),
+        feedback(call_id="a", comment="NA"),
+        call(duration_s=None),
         event("gpu", pool="p", device="d", duration_s=1, energy_j=0),
         event("drop", reason="full", count=3),
     ]
     write(store, events * 2)
     before = contents(store)
-    assert "written: 504" in cli("export", "all.jsonl.gz").stderr
+    assert "written: 506" in cli("export", "all.jsonl.gz").stderr
     file = tmp_path / "all.jsonl.gz"
     assert file.stat().st_mode & 0o777 == 0o600
     assert json.loads(gzip.decompress(file.read_bytes()).splitlines()[0])["v"] == 1

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.events import GPT4O, T0, call, feedback, run_jobs
+from tests.support.events import GPT4O, T0, call, feedback, run_jobs, write
 from vqmon._calls.identity import hash_user
 from vqmon_engine.ingest.events import ingest_lines
 from vqmon_engine.ingest.forgetting import forget
@@ -23,6 +23,8 @@ def history(user, word):
         call(parent_id=child["id"], system_text=word),
         call(conversation=root["conversation"], ts=T0 + 900, **texts, **USAGE),
         feedback(call_id=root["id"], score=1, value_usd=2),
+        feedback(call_id=root["id"], ts=T0 + 5, comment=word),
+        feedback(conversation=root["conversation"], comment=word),
         call(user=user, duration_s=-1, **texts),
     ]
     lines = [json.dumps(event).encode() for event in events]
@@ -51,6 +53,7 @@ def test_one_person_goes_everywhere_and_stays_gone(store, key):
     traces = ("rhubarb", hash_user("annabel", key) if key else "annabel\t", '"annabel"')
     everywhere = {
         "raw_calls",
+        "raw_feedback",
         "raw_findings",
         "facts",
         "unit_states",
@@ -79,6 +82,14 @@ def test_one_person_goes_everywhere_and_stays_gone(store, key):
     run_jobs(store, settings, "safety", now=T0 + 3600)
     assert tables_with(store, *traces) == set()
     assert store.rows(figures) == before
+
+
+def test_a_forgotten_users_later_comments_are_erased_on_arrival(store, settings):
+    forget(store, settings, "ann")
+    write(store, [call(id=user, user=user, conversation=user) for user in ("ann", "bob")])
+    for user in ("ann", "bob"):
+        write(store, [feedback(**{key: user}, comment=user) for key in ("call_id", "conversation")])
+    assert store.column("SELECT comment FROM feedback ORDER BY 1") == ["bob", "bob", None, None]
 
 
 def test_every_text_column_can_be_traced_to_a_call(store):

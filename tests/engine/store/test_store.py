@@ -30,7 +30,7 @@ def test_text_stays_text(store, text):
 
 def test_the_inbox_takes_every_field_of_a_call(store):
     columns = set(store.column("DESCRIBE inbox_calls"))
-    assert columns == set(Call.__struct_fields__) - {"v"}
+    assert columns == set(Call.__struct_fields__) - {"v", "held"}  # that has an inbox of its own
 
 
 def test_absent_fields_are_null_in_the_public_view(store):

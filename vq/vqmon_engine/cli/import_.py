@@ -23,7 +23,7 @@ _REPLACED = """
         SELECT argMax(tuple(value_usd), (ts, id)).1 AS latest,
             count(value_usd) - (latest IS NOT NULL) AS amounts,
             sum(coalesce(value_usd, 0)) - coalesce(latest, 0) AS usd
-        FROM raw_feedback FINAL WHERE versus_call_id = ''
+        FROM raw_feedback FINAL WHERE versus_call_id = '' AND NOT only_comment
         GROUP BY call_id, target_conversation, name
     )"""
 

@@ -14,7 +14,7 @@ import msgspec.inspect as types
 
 from vqmon.events import Call, Event, decode
 from vqmon_engine.ingest.notation import OBVIOUS_NUMBER, UNIX_SECONDS, Notation, epoch_seconds
-from vqmon_engine.ingest.privacy import TEXT_FIELDS
+from vqmon_engine.ingest.privacy import PROSE_FIELDS
 from vqmon_engine.ingest.spreadsheets import column_name
 
 _ALIASES = {
@@ -109,7 +109,7 @@ class Coercion:
     def _convert(self, name: str, kind: types.Type, value: Any) -> Any:
         if isinstance(value, float) and math.isnan(value):
             return None
-        if name in TEXT_FIELDS:
+        if name in PROSE_FIELDS:
             return _as_text(value)
         if isinstance(value, str):
             value = value.strip()
@@ -181,7 +181,7 @@ def plain_call(cells: dict[str, str]) -> Call | None:
 def _plan(keys: tuple[str, ...]) -> re.Pattern[str] | None:
     """What a call's cells under `keys`, joined by NUL, look like when each has one reading."""
     fields = _FIELDS["call"]
-    if not {"id", "duration_s"} <= set(keys) <= {"type", *fields}:
+    if not {"id", "duration_s"} <= set(keys) <= {"type", *fields} - {"held"}:
         return None
     nulls = "|".join(map(re.escape, _NULL_IN_FIGURES | _NULL_ANYWHERE))
     patterns = []
@@ -219,11 +219,13 @@ def _infer_type(values: Mapping[str, Any]) -> str:
     given = {name for name, value in values.items() if str(value).lower() not in _NULL_IN_FIGURES}
     if "device" in given and "energy_j" in given and not given & {"model", "app", "name"}:
         return "gpu"
-    if "duration_s" in given:
+    if given & {"duration_s", "input_tokens", "output_tokens", "cost_usd"}:
         return "call"
     if given >= {"user", "value_usd"} and not given & {"call_id", "conversation", "score"}:
         return "outcome"
     if given & {"call_id", "score", "value_usd"}:
+        return "feedback"
+    if "comment" in given and given <= _FIELDS["feedback"].keys():
         return "feedback"
     return "drop" if given >= {"reason", "count"} else "call"
 

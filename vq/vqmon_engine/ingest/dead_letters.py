@@ -12,13 +12,19 @@ from vqmon.events import MAX_EVENT_BYTES
 from vqmon.settings import Settings
 from vqmon_engine.ingest.coercion import FIELD_NAMES, Coercion, field_name, load_json
 from vqmon_engine.ingest.notation import Notation
-from vqmon_engine.ingest.privacy import TEXT_FIELDS, flags, protect, redacted, stored_user, unnamed
+from vqmon_engine.ingest.privacy import PROSE_FIELDS, flags, protect, redacted, stored_user, unnamed
 from vqmon_engine.store import Row, Store
 from vqmon_model.writing import Rejected, write_events, write_rejected
 
 # A long id or time can look like a card number, and would be useless redacted.
-_LEFT_ALONE = FIELD_NAMES - {*TEXT_FIELDS, "tags", "params"}
-_KEY_FIELDS = {"user": "", "id": "call:", "parent_id": "call:", "conversation": "conversation:"}
+_LEFT_ALONE = FIELD_NAMES - {*PROSE_FIELDS, "tags", "params"}
+_KEY_FIELDS = {
+    "user": "",
+    "id": "call:",
+    "parent_id": "call:",
+    "call_id": "call:",
+    "conversation": "conversation:",
+}
 _KEY_IN_TEXT = re.compile(
     rf"""(["']({"|".join(_KEY_FIELDS)})["']\s*:\s*)("(?:[^"\\]|\\.)*"?|'[^']*'?|-?\d+)"""
 )
@@ -134,11 +140,13 @@ def _clean_row(row: dict[str, Any], settings: Settings) -> dict[str, Any]:
     cleaned = {}
     for title, value in row.items():
         name = field_name(title)
+        if name == "held":
+            continue  # it would outlive its time here
         if name == "user" and value not in (None, "") and settings.user_key:
             value = stored_user(str(value), settings)
         elif name not in _LEFT_ALONE or isinstance(value, dict | list) or _is_prose(name, value):
             value = _clean_value(value, settings)
-            if name in TEXT_FIELDS:
+            if name in PROSE_FIELDS:
                 value = _without_names(value, settings)
         cleaned[title] = value
     texts = [row.get("output_text"), row.get("input_text")]

@@ -11,9 +11,20 @@ from vqmon_engine.ingest.privacy import TEXT_FIELDS
 from vqmon_engine.store import Store
 
 _PAGE_ROWS = 10_000
+# Kept text goes out as held, so that it never joins the sample. The new store keeps it again.
+_CALLS = f"""
+    SELECT ts, id, c.* EXCEPT (ts, id), kept AS held FROM call_events AS c
+    LEFT JOIN (
+        SELECT ts, call_id AS id, mapFilter((name, text) -> text IS NOT NULL, map(
+            {", ".join(f"'{name}', {name}" for name in TEXT_FIELDS)})) AS kept
+        FROM kept_text FINAL
+    ) AS k USING (ts, id)"""
+_HOLD_AGAIN_S = 86_400
+# Without its comment, such an event would withdraw the rating before it.
+_FEEDBACK = "SELECT * FROM raw_feedback FINAL WHERE NOT only_comment OR comment IS NOT NULL"
 _SOURCES = (
-    (Call, "raw_calls", "call_events"),
-    (Feedback, "raw_feedback", "raw_feedback FINAL"),
+    (Call, "raw_calls", f"({_CALLS})"),
+    (Feedback, "raw_feedback", f"({_FEEDBACK})"),
     (Outcome, "raw_outcomes", "raw_outcomes FINAL"),
     (Gpu, "raw_gpu", "raw_gpu FINAL"),
     (Drop, "raw_drops", "raw_drops FINAL"),
@@ -66,6 +77,8 @@ def _pages(store: Store, table: str, start_us: int, end_us: int) -> Iterator[str
 
 
 def _as_event(row: dict[str, Any]) -> dict[str, Any]:
+    if row.get("held"):
+        row["held"]["hold_s"] = _HOLD_AGAIN_S
     return {
         name: value
         for name, value in row.items()

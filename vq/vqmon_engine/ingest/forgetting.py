@@ -21,8 +21,8 @@ from vqmon_engine.store.tidying import delete_old_files
 
 _IS_USER = "hex(SHA256(user)) IN {users:Array(String)}"
 _IDS = "{ids:Array(String)}"
-# Rows that are nothing but a judgement or a hash of the text.
-_DELETED_BY_CALL = ("review_labels", "judge_queue")
+# Rows that are nothing but the text, a judgement or a hash of it.
+_DELETED_BY_CALL = ("review_labels", "judge_queue", "held_text", "kept_text")
 
 
 class Erased(NamedTuple):
@@ -49,9 +49,11 @@ def forget(store: Store, settings: Settings, user: str) -> Erased:
         )
         conversations = set(own["conversation"]) - {""}
         unnamed = _unnamed_calls(store, set(own["id"]), conversations)
-        _bar(store, [_hash(f"call:{id_}") for id_ in unnamed])
         ids = unnamed.union(own["id"])
         keys = {*(f"call:{id_}" for id_ in ids), *(f"conversation:{c}" for c in conversations)}
+        _bar(store, list(map(_hash, keys)))
+        talks = f"target_conversation IN {_IDS} AND comment IS NOT NULL"
+        _alter(store, "raw_feedback", "UPDATE comment = NULL", talks, ids=conversations)
         letters = _erase_dead_letters(store, names, keys | names)
         _erase_derived(store, users, ids)
         _erase_raw(store, ids)
@@ -126,7 +128,8 @@ def _erase_derived(store: Store, users: list[str], ids: set[str]) -> None:
         if name in _DELETED_BY_CALL:
             _alter(store, name, "DELETE", f"call_id IN {_IDS}", ids=ids)
         elif table["has_call_id"] and table["texts"]:
-            _alter(store, name, f"UPDATE {_cleared(table['texts'])}", f"call_id IN {_IDS}", ids=ids)
+            has_text = f"call_id IN {_IDS} AND coalesce({', '.join(table['texts'])}) IS NOT NULL"
+            _alter(store, name, f"UPDATE {_cleared(table['texts'])}", has_text, ids=ids)
 
 
 def _erase_tags(store: Store, ids: set[str]) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from vqmon._calls.identity import hash_user
 from vqmon._redaction import RedactionSettings, flags_for, redact
-from vqmon.events import Call, Event, Outcome
+from vqmon.events import Call, Event, Feedback, Held, Outcome
 from vqmon.settings import Settings
 
 TEXT_FIELDS = ("input_text", "output_text", "system_text", "context_text")
+PROSE_FIELDS = (*TEXT_FIELDS, "comment")  # all that people or models wrote
 _STEPS = ("tool", "retrieval")
 
 
@@ -22,7 +23,11 @@ def protect(events: Iterable[Event], settings: Settings) -> None:
         if key and isinstance(event, Call | Outcome) and event.user:
             event.user = user(event.user)
         if type(event) is not Call:
+            if type(event) is Feedback and event.comment:
+                event.comment = unnamed(redacted(event.comment, settings), settings)
             continue
+        if event.held:
+            _protect_held(event.held, settings)
         if event.tags:
             event.tags = {k: tag(v) if isinstance(v, str) else v for k, v in event.tags.items()}
         if event.input_text or event.output_text or event.system_text or event.context_text:
@@ -60,6 +65,13 @@ def flags(
         settings.section("redaction", RedactionSettings),
         sources=lambda: "\n".join(text for text in sources if isinstance(text, str)),
     )
+
+
+def _protect_held(held: Held, settings: Settings) -> None:
+    """It raises no flags: those would add to a rate that the sample already stands for."""
+    for name in TEXT_FIELDS:
+        if text := getattr(held, name):
+            setattr(held, name, unnamed(redacted(text, settings), settings))
 
 
 def _protect_text(call: Call, settings: Settings) -> None:

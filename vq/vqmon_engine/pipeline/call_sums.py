@@ -20,7 +20,7 @@ def _bin(seconds: float) -> int:
 def add_call(addends: Addends, f: Fact, sign: int) -> None:
     is_root, is_request = not f.parent_id, f.is_request
     # `arrived` is cut to the second, so half a second is added back.
-    lag_s = max(0, f.arrived + 0.5 - f.ts_us / 1e6 - f.duration_s)
+    lag_s = max(0, f.arrived + 0.5 - f.ts_us / 1e6 - (f.duration_s or 0))
     is_timely = is_root and lag_s <= _TIMELY_S
     # A parent is labelled with the model of its request, which is counted in its own row.
     is_reply = is_request or (is_root and not f.place[MODEL])
@@ -46,7 +46,8 @@ def add_call(addends: Addends, f: Fact, sign: int) -> None:
             is_reply,
             bool(problems),
             has_logprobs,
-            f.duration_s if is_root else 0,
+            is_root and f.duration_s is not None,
+            (f.duration_s or 0) if is_root else 0,
             lag_s if is_timely else 0,
             f.logprob_mean if has_logprobs else 0,
             f.input_tokens, f.cache_read_tokens, f.cache_write_tokens, f.output_tokens,
@@ -63,7 +64,8 @@ def add_call(addends: Addends, f: Fact, sign: int) -> None:
     tallies = counts.tallies
     if is_root:
         tallies["status:" + f.status] += sign
-        counts.latency[_bin(f.duration_s)] += sign
+        if f.duration_s is not None:
+            counts.latency[_bin(f.duration_s)] += sign
         if f.ttft_s is not None:
             counts.ttft[_bin(f.ttft_s)] += sign
         if is_timely and lag_s > counts.lags[0]:

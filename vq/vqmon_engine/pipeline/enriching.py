@@ -34,7 +34,8 @@ class Enricher:
         scan_weight = marks.weight(call.scan_rate) if call.scan_rate else 0
         has_tokens = call.input_tokens is not None or call.output_tokens is not None
         objective_s = self._objective(call.place[APP]) or math.inf
-        is_slow = call.duration_s > objective_s and not call.parent_id and call.status != "error"
+        is_late = call.duration_s is not None and call.duration_s > objective_s
+        is_slow = is_late and not call.parent_id and call.status != "error"
         fact = Fact(
             call.ts_us, call.id, call.arrival, call.digest, call.place,
             variants_of(call.experiments) if call.experiments else (), call.experiments,

@@ -77,7 +77,7 @@ def _under_changed_roots(ledger: Ledger, fresh: Collection[Fact]) -> list[Fact]:
         for root in roots
         for time in range(
             bucket_of(root) - _OUTLIVES_S,
-            bucket_of(root) + min(int(root.duration_s), 86_400) + _OUTLIVES_S,
+            bucket_of(root) + min(int(root.duration_s or 0), 86_400) + _OUTLIVES_S,
             WINDOW_S,
         )
     )

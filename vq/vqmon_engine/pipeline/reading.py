@@ -39,8 +39,8 @@ class Sent(Row):
     endpoint: str
     service_tier: str
     zone: str
-    duration_s: float
-    request_s: float
+    duration_s: float | None
+    request_s: float | None
     ttft_s: float | None
     logprob_mean: float | None
     input_tokens: int | None

@@ -93,7 +93,7 @@ def _load(store: Store, scope: Windows, condition: str, key: str) -> Iterable[_C
     found = store.columns(f"""
         SELECT id, toUnixTimestamp64Micro(ts) AS ts_us,
             ts_us / 1e6 + coalesce(request_offset_s, 0) AS start,
-            start + coalesce(request_duration_s, duration_s) AS end, kind, response_id,
+            start + coalesce(request_duration_s, duration_s, 0) AS end, kind, response_id,
             coalesce(toString(input_tokens) || ' ' || toString(output_tokens), '') AS tokens,
             coalesce({", ".join(_USAGE)}) IS NOT NULL OR notEmpty(usage) AS has_usage,
             model != '' AS has_model, parent_id,

@@ -22,7 +22,7 @@ Vectors = dict[Piece, list[float]]
 Member = tuple[bool, Place, tuple[str, ...], str]  # is it a child; its place, variants and mark
 _UNPRICED_AT = 4
 _MOST_PIECES = 32
-_NO_TREE_SUMS = (0, 0, 0, 0)
+_NO_TREE_SUMS = (0, 0, 0, 0, 0)
 
 
 class _State(msgspec.Struct, array_like=True, gc=False):
@@ -110,8 +110,8 @@ def totals_of(f: Fact) -> Sequence[float]:
 
 def tree_sums_of(f: Fact) -> Sequence[float]:
     if f.parent_id:
-        return (0, 0, 0, f.value_total)
-    return (1, f.status == "error", f.duration_s, f.value_total)
+        return (0, 0, 0, 0, f.value_total)
+    return (1, f.status == "error", f.duration_s is not None, f.duration_s or 0, f.value_total)
 
 
 def spend_of(f: Fact) -> Sequence[float]:

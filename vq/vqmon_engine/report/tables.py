@@ -88,10 +88,12 @@ def _traffic(r: Report) -> list[tuple[str, ...]]:
     def spread(name: str) -> str:
         return " / ".join(seconds(r[f"{name}_p{rank}_s"]) for rank in (50, 95, 99))
 
+    timed = r["latency_coverage"]
+    partly = f", known for {percent(timed)} of calls" * (timed is not None and timed < 1)
     return [
         ("Calls", f"{figure(r['calls'])}, of which {figure(r['errors'])} failed"),
         ("Model requests", f"{figure(r['requests'])}, {percent(r['usage_coverage'])} with usage"),
-        ("Latency p50 / p95 / p99", spread("latency")),
+        ("Latency p50 / p95 / p99", spread("latency") + partly),
         ("First token p50 / p95 / p99", spread("ttft")),
         ("Input tokens", f"{figure(r['input_tokens'])}, cached {figure(r['cache_read_tokens'])}"),
         ("Output tokens", figure(r["output_tokens"])),

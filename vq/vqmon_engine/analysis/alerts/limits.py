@@ -125,19 +125,20 @@ def _rolling(
             yield app, of.of(sums, sums), sums[:, COLUMN[of.basis]]
             continue
         found = store.columns(f"""
-            SELECT {position} AS at, sum(calls), sum(errors), sum(latency_s)
+            SELECT {position} AS at, sum(calls), sum(errors), sum(timed), sum(latency_s)
             FROM call_sums WHERE {scope} GROUP BY at""")
         at, *columns = np.array(list(found.values()), dtype=float)
-        calls, errors, latency = _moving(at, np.array(columns).T, last - first, size).T
+        calls, errors, timed, latency = _moving(at, np.array(columns).T, last - first, size).T
         if rule.metric == "calls":
             has_begun = (first + np.arange(len(calls))) * WINDOW_S >= began + 3600
             enough = np.full(len(calls), rule.min_count)
             yield app, np.where(has_begun | (calls > (rule.above or np.inf)), calls, np.nan), enough
         elif rule.metric == "latency_p95":
-            yield app, _moving_p95(store, scope, position, len(calls), size), calls
+            yield app, _moving_p95(store, scope, position, len(calls), size), timed
+        elif rule.metric == "latency":
+            yield app, MEAN_LATENCY({"timed": timed, "latency_s": latency}), timed
         else:
-            of_calls = ERROR_RATE if rule.metric == "error_rate" else MEAN_LATENCY
-            yield app, of_calls({"calls": calls, "errors": errors, "latency_s": latency}), calls
+            yield app, ERROR_RATE({"calls": calls, "errors": errors}), calls
 
 
 def _moving(positions: Array, rows: Array, length: int, size: int) -> Array:

@@ -186,7 +186,7 @@ def _example(store: Store, name: str, app: str, start: int, end: int) -> str:
     elif name == "error_rate":
         sql = f"SELECT argMax(id, ts) FROM raw_calls WHERE {scope} AND status = 'error'"
     elif name == "latency":
-        sql = f"SELECT argMax(id, duration_s) FROM raw_calls WHERE {scope}"
+        sql = f"SELECT argMax(id, coalesce(duration_s, 0)) FROM raw_calls WHERE {scope}"
     else:
         return ""
     return str(store.value(sql))

@@ -82,7 +82,7 @@ _METRICS = {
     "vq": Metric("VQ", "vq", "units", 1, "{}"),
     "score": Metric("score", "satisfaction", "rated", 1, "{}", is_share=True),
     "cost": Metric("cost per unit", "cost_per_unit_usd", "priced_units", -1, "${}"),
-    "latency": Metric("latency", "latency_s", "calls", -1, "{} s"),
+    "latency": Metric("latency", "latency_s", "timed", -1, "{} s"),
     "carbon": Metric("carbon per unit", "carbon_g_per_unit", "carbon_units", -1, "{} g"),
     "incident_rate": Metric("incident rate", "incident_rate", "checked", -1, "{}%", is_share=True),
     "error_rate": Metric("error rate", "error_rate", "calls", -1, "{}%", is_share=True),

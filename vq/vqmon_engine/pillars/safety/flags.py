@@ -71,7 +71,7 @@ FROM (
 ) AS c
 LEFT JOIN (
     SELECT conversation, replaceOne(arrayJoin(flags), 'input:', 'output:') AS flag,
-        min(toFloat64(ts) + duration_s) AS first_end
+        min(toFloat64(ts) + coalesce(duration_s, 0)) AS first_end
     FROM raw_calls
     WHERE %(earlier)s AND hasAny(flags, ['input:pii:email', 'input:pii:phone'])
         AND conversation != '' AND kind NOT IN ('tool', 'retrieval') AND parent_id = ''

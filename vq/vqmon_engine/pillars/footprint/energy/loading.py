@@ -17,7 +17,7 @@ Records = NDArray[np.void]
 _CALL_COLUMNS = {
     "key": ("cityHash64(id)", "<u8"),
     "offset": ("coalesce(request_offset_s, 0)", "<f8"),
-    "length": (REQUEST_S, "<f8"),
+    "length": (f"assumeNotNull({REQUEST_S})", "<f8"),
     "ttft": ("coalesce(ttft_s, nan)", "<f8"),
     "prompt": ("coalesce(input_tokens - toFloat64(coalesce(cache_read_tokens, 0)), nan)", "<f8"),
     "output": ("coalesce(toFloat64(output_tokens), nan)", "<f8"),
@@ -38,9 +38,9 @@ POOLED = f"""
         SELECT ts, id, toString(place[{POOL + 1}]) AS served_by FROM facts FINAL
         WHERE energy_coverage IS NOT NULL
     ) AS f USING (ts, id)"""
-# Those of them that are requests, with the Unix time `finish` at which each ends.
+# Those of them that are requests of known length, with the Unix time `finish` at which each ends.
 POOL_CALLS = f"""
-    SELECT *, toFloat64(ts) + coalesce(request_offset_s, 0) + {REQUEST_S} AS finish
+    SELECT *, toFloat64(ts) + coalesce(request_offset_s, 0) + coalesce({REQUEST_S}, nan) AS finish
     FROM ({POOLED}) WHERE is_request AND finish - toFloat64(ts) <= {LONGEST_S}"""
 
 

@@ -30,7 +30,7 @@ WITH
     transform(cityHash64({_ORIGIN}), {{keys:Array(UInt64)}}, {{picks:Array(UInt32)}}, 1) AS pick,
     %(site)s,
     {REQUEST_S} AS latency_s,
-    least(s.sampled_s / latency_s + {_ROUNDING}, 1) AS coverage,
+    least(coalesce(s.sampled_s / latency_s, 0) + {_ROUNDING}, 1) AS coverage,
     coverage >= {{least:Float64}} AND s.sampled_s > 0 AS measured
 SELECT
     c.ts AS ts, c.id AS id,

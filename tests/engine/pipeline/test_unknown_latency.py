@@ -1,0 +1,42 @@
+import json
+
+import pytest
+
+from tests.support.events import GPT4O, T0, call, event, run_jobs, write
+from vqmon_engine.settings import load_settings
+from vqmon_model import call_measures, measures
+
+USAGE = {"input_tokens": 1000, "output_tokens": 200}
+
+
+def test_history_without_durations_counts_in_all_but_latency(cli, store, tmp_path):
+    rows = [f"{T0 + n},gpt-4o,1000,200,0.5,{'' if n else 4}" for n in range(4)]
+    file = tmp_path / "history.csv"
+    file.write_text("\n".join(["ts,model,input_tokens,output_tokens,cost_usd,duration_s", *rows]))
+    assert "4 loaded, 0 rejected" in cli("import", file).stdout
+    run_jobs(store, load_settings())
+    period = ("--from", T0, "--to", T0 + 600)
+    report = json.loads(cli("report", *period, "--json").stdout)
+    assert (report["calls"], report["cost_usd"], report["input_tokens"]) == (4, 2, 4000)
+    assert (report["latency_p50_s"], report["latency_coverage"]) == (4, 0.25)
+    assert store.column("SELECT duration_s FROM calls ORDER BY ts") == [4, None, None, None]
+    assert store.value(f"SELECT {measures.LATENCY} FROM unit_figures AS u") == 4
+    assert store.value(f"SELECT {call_measures.MEAN_LATENCY} FROM call_sums AS c") == 4
+    assert "known for 25" in cli("report", *period).stdout
+    assert "without `duration_s`: 3" in " ".join(cli("doctor").stdout.split())
+
+
+def test_an_unknown_latency_neither_shrinks_an_estimate_nor_takes_gpu_energy(store):
+    settings = load_settings({"value": {"latency_objective_s": 2}})
+    write(store, [
+        call(id="hosted", duration_s=None, **GPT4O, **USAGE),
+        call(id="slow", duration_s=1000, **GPT4O, **USAGE),
+        call(id="timed", ts=T0 + 5, pool="p", **USAGE),
+        call(id="untimed", ts=T0 + 5.5, duration_s=None, pool="p", **USAGE),
+        event("gpu", ts=T0 + 5, pool="p", device="d", duration_s=1, energy_j=300),
+    ])  # fmt: skip
+    run_jobs(store, settings, "energy", "drift", "safety")
+    joules = dict(zip(*store.columns("SELECT id, energy_j FROM calls").values(), strict=True))
+    assert joules["hosted"] == joules["slow"] > 0
+    assert (joules["timed"], joules["untimed"]) == (pytest.approx(300), None)
+    assert store.column("SELECT id FROM facts FINAL WHERE slow") == ["slow"]
