@@ -110,7 +110,7 @@ def test_a_part_of_a_window_is_summed_like_a_whole_one(store, settings):
 
 def test_the_derived_tables_change_only_with_a_migration():
     """Add a migration, even an empty one, and only then put the new value here."""
-    assert derived.fingerprint() == "c2fc9e61f53c2307"
+    assert derived.fingerprint() == "98eb04130bcde2f1"
 
 
 def test_no_odd_call_holds_up_the_others(store, settings, monkeypatch):

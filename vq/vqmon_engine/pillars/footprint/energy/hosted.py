@@ -37,7 +37,9 @@ class Bound(NamedTuple):
     token_s: float
     prefill_j: float
 
-    def of(self, uncached_tokens: int, output_tokens: int, latency_s: float | None) -> tuple[float, float]:
+    def of(
+        self, uncached_tokens: int, output_tokens: int, latency_s: float | None
+    ) -> tuple[float, float]:
         """A request's joules, and its embodied carbon in grams."""
         seconds = min(latency_s or math.inf, self.first_s + self.token_s * output_tokens)
         tokens_j = self.token_j * output_tokens + self.prefill_j * uncached_tokens
