@@ -55,7 +55,8 @@ def _tree(run: Run, call_id: str, at: int) -> list[Row]:
         WHERE ts = {_moment(at)} AND id = {quoted(call_id)}""")
     root_id = links[0]["root_id"] if links else call_id
     root, root_at = quoted(root_id), _locate(run, root_id) or at
-    lasted = f"SELECT max(duration_s) FROM raw_calls WHERE ts = {_moment(root_at)} AND id = {root}"
+    lasted = f"""SELECT max(coalesce(duration_s, 0)) FROM raw_calls
+        WHERE ts = {_moment(root_at)} AND id = {root}"""
     # Ten minutes either way allow for clock skew, and for work that outlives its caller.
     members = run(f"""
         SELECT toUnixTimestamp64Micro(ts) AS at, id FROM call_links
