@@ -9,7 +9,7 @@ from vqmon.errors import VqmonError
 from vqmon_engine.analysis.experiments import resolution
 from vqmon_engine.analysis.experiments.analysis import Analysis, analyse, settings_of
 from vqmon_engine.analysis.experiments.metrics import metric
-from vqmon_engine.analysis.experiments.samples import NoSuchExperimentError, names
+from vqmon_engine.analysis.experiments.samples import NoSuchExperimentError, Step, names
 from vqmon_engine.analysis.experiments.settings import AbMetric
 from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
@@ -73,6 +73,10 @@ def _show(analysis: Analysis) -> None:
     users = ", ".join(f"{arm} {count:,}" for arm, count in analysis.users().items())
     out.print(printable(f"{analysis.name}: {iso(data.started)} to {iso(data.ended)}"))
     out.print(printable(f"Users: {users}. Decided by {metric(plan.primary).label}."))
+    if len(data.steps) > 1:
+        out.print("The shares changed, so arms are compared within each of these steps:")
+        for step in data.steps:
+            out.print(printable(f"  {_in_step(step)}"))
     for arm in analysis.arms:
         out.print()
         out.print(_table(analysis, arm))
@@ -90,6 +94,12 @@ def _show(analysis: Analysis) -> None:
         out.print(printable(f"Warning: {warning}"), style="yellow")
     out.print()
     out.print(printable(analysis.verdict.summary), style="bold")
+
+
+def _in_step(step: Step) -> str:
+    shares = {arm: f" {share * 100:.4g}%" for arm, share in step.shares.items()}
+    arms = [f"{arm}{shares.get(arm, '')} ({n:,} users)" for arm, n in step.enrolled.items() if n]
+    return ", ".join(arms) + ", with no share recorded" * (not shares)
 
 
 def _table(analysis: Analysis, arm: str) -> Table:

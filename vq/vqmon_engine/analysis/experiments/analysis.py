@@ -1,5 +1,6 @@
 """Analyses one experiment: intervals, guardrails, warnings and a verdict."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,11 +9,11 @@ from typing import Any, get_args
 from vqmon.errors import VqmonError
 from vqmon.settings import Settings
 from vqmon.settings.validation import unknown
-from vqmon_engine.analysis.experiments import resolution, samples, split, worth
+from vqmon_engine.analysis.experiments import resolution, rollout, samples, split, worth
 from vqmon_engine.analysis.experiments.comparability import Pair, withhold
-from vqmon_engine.analysis.experiments.metrics import metric
-from vqmon_engine.analysis.experiments.samples import Samples
-from vqmon_engine.analysis.experiments.sequential import Difference, compare
+from vqmon_engine.analysis.experiments.metrics import UNITS, metric
+from vqmon_engine.analysis.experiments.samples import NoSuchExperimentError, Samples
+from vqmon_engine.analysis.experiments.sequential import Difference, Sample, compare
 from vqmon_engine.analysis.experiments.settings import (
     DEFAULT_GUARDRAILS,
     AbMetric,
@@ -42,6 +43,7 @@ class Analysis:
     worths: dict[str, Worth]
     verdict: Verdict
     warnings: list[str]
+    is_broken: bool = False  # the split is not the one intended
 
     @property
     def arms(self) -> Arms:
@@ -51,9 +53,13 @@ class Analysis:
         look = self.data.looks[self.data.ended if time is None else time]
         return {arm: int(sample.users.sum()) for arm, sample in look.items()}
 
+    @property
+    def all_users(self) -> int:
+        return sum(self.data.enrolled.values()) - self.data.crossed
+
     def resolutions(self, arm: str) -> dict[str, resolution.Resolution]:
         """By metric. The samples are the users of all arms."""
-        users, alpha = sum(self.users().values()), self.plan.alpha
+        users, alpha = self.all_users, self.plan.alpha
         return {k: resolution.of_sequence(one, users, alpha) for k, one in self.arms[arm].items()}
 
     def figures(self, name: str, found: Difference) -> dict[str, Any]:
@@ -82,6 +88,7 @@ class Analysis:
             "to": iso(self.data.ended),
             "users": self.users(),
             "crossed_users": self.data.crossed,
+            "steps": [{"shares": step.shares, "users": step.enrolled} for step in self.data.steps],
             "arms": {
                 arm: {
                     name: self.figures(name, metrics[name]) | {"users_needed": one.samples_needed}
@@ -109,31 +116,57 @@ def analyse(
     chosen: Experiment | None = None,
     history: bool = False,
 ) -> Analysis:
+    """Without a `start`, an experiment with a rollout is read from the start of the latest.
+
+    What came before may be of an arm that has since been mended.
+    """
     chosen = chosen or settings_of(settings, name)
-    data = samples.read(
-        store, name, start, end, app=app, cuped_days=chosen.cuped_days, history=history
+    latest = rollout.current(store, name)
+    if latest and latest.percent is not None:
+        chosen = chosen.model_copy(update={"weights": None})
+    read = functools.partial(
+        samples.read,
+        store,
+        name,
+        end=end,
+        app=app,
+        cuped_days=chosen.cuped_days,
+        history=history,
+        by_step=bool(latest),
     )
-    return judge(name, data, chosen, settings.section("vq", VqSettings))
+    try:
+        data = read(start or (latest.started if latest else 0))
+    except NoSuchExperimentError:
+        if start or not latest:
+            raise
+        data = read(0)
+    scales = settings.section("vq", VqSettings)
+    analysis = judge(name, data, chosen, scales, latest.arm if latest else None)
+    if latest and end is None:
+        analysis.warnings.extend(rollout.strays(store, latest, data.ended))
+    return analysis
 
 
-def judge(name: str, data: Samples, chosen: Experiment, scales: VqSettings) -> Analysis:
+def judge(
+    name: str, data: Samples, chosen: Experiment, scales: VqSettings, rolled_out: str | None = None
+) -> Analysis:
     warnings: list[str] = []
-    control = _control(chosen, data, warnings)
+    control = _control(chosen, data, rolled_out, warnings)
     left_out = split.left_out(chosen, data, control, warnings)
     compared = [arm for arm in data.enrolled if arm != control and arm not in left_out]
     alpha, days = chosen.alpha / max(len(compared), 1), (data.ended - data.started) / 86_400
     looks: dict[float, Arms] = {time: {} for time in data.looks}
     worths = {}
-    for time, look in data.looks.items():
+    for time in data.looks:
         names = (*METRICS, "user_cost", "user_carbon") if time == data.ended else METRICS
         for arm in compared:
-            found = {m: compare(metric(m, scales), look[arm], look[control], alpha) for m in names}
-            pair = Pair({arm: look[arm], control: look[control]}, len(compared))
-            found, doubts = withhold(pair, found)
+            own, usual = data.pair(time, arm, control)
+            found = {m: compare(metric(m, scales), own, usual, alpha) for m in names}
+            found, doubts = withhold(Pair({arm: own, control: usual}, len(compared)), found)
             looks[time][arm] = {m: found[m] for m in METRICS}
             if time == data.ended:
                 warnings += doubts
-                worths[arm] = worth.monthly(found, sum(data.enrolled.values()), days)
+                worths[arm] = worth.monthly(found, _users_like(usual, data), days)
     arms = looks[data.ended]
     guardrails = DEFAULT_GUARDRAILS if chosen.guardrails is None else chosen.guardrails
     plan = Plan(
@@ -160,15 +193,27 @@ def judge(name: str, data: Samples, chosen: Experiment, scales: VqSettings) -> A
         share = data.crossed / sum(data.enrolled.values())
         warnings.append(f"Users seen in two arms are left out: {data.crossed:,} ({share:.1%}).")
     warnings += _about_metrics(plan, arms, verdict)
-    return Analysis(name, plan, data, looks, worths, verdict, warnings)
+    return Analysis(name, plan, data, looks, worths, verdict, warnings, is_broken)
 
 
-def _control(chosen: Experiment, data: Samples, warnings: list[str]) -> str:
+def _users_like(compared: Sample, data: Samples) -> float:
+    """How many users like those compared would make all the traffic.
+
+    In steps, a figure per user is for a user's units within one step.
+    """
+    if not data.steps:
+        return sum(data.enrolled.values())
+    units = sum(sample.sums[:, UNITS].sum() for sample in data.looks[data.ended].values())
+    return float(units * compared.users.sum() / (compared.sums[:, UNITS].sum() or 1))
+
+
+def _control(chosen: Experiment, data: Samples, rolled_out: str | None, warnings: list[str]) -> str:
     arms = list(data.enrolled)
     if chosen.control is not None:
         if chosen.control not in arms:
             raise VqmonError(unknown("control arm", chosen.control, chosen.control, arms))
         return chosen.control
+    arms = [arm for arm in arms if arm != rolled_out] or arms
     if "control" in arms:
         return "control"
     # Not a stray name, wherever that falls in the alphabet.

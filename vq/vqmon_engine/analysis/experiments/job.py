@@ -135,7 +135,7 @@ def _verdict_row(analysis: "Analysis") -> dict[str, Any]:
         "started": int(analysis.data.started),
         "control": analysis.plan.control,
         "primary_metric": analysis.plan.primary,
-        "users": sum(analysis.users().values()),
+        "users": analysis.all_users,
         "verdict": analysis.verdict.call,
         "winner": analysis.verdict.winner or "",
         "days_left": analysis.verdict.days_left,

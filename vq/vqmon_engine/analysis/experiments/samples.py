@@ -1,15 +1,18 @@
-"""Reads an experiment's units, summed by arm and by group of users."""
+"""Reads an experiment's units, summed by step, by arm and by group of users."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from vqmon.errors import VqmonError
 from vqmon.settings.validation import unknown
+from vqmon_engine.analysis.experiments import steps
 from vqmon_engine.analysis.experiments.metrics import read_sums
 from vqmon_engine.analysis.experiments.sequential import GROUPS, Sample
-from vqmon_engine.analysis.score.formulas import SUMS, Array
+from vqmon_engine.analysis.score.formulas import Array
 from vqmon_engine.jobs import WINDOW_S
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import bind, literal
@@ -24,14 +27,47 @@ class NoSuchExperimentError(VqmonError):
     """No unit in the period is tagged with the experiment."""
 
 
+Looks = dict[float, dict[str, Sample]]  # by time and arm, each from the start up to that time
+
+
+@dataclass(frozen=True)
+class Step:
+    """The units that got their arm by one set of shares."""
+
+    shares: dict[str, float]  # empty for those that recorded none
+    looks: Looks
+    enrolled: dict[str, int]
+
+
 @dataclass(frozen=True)
 class Samples:
     started: float
     ended: float
-    looks: dict[float, dict[str, Sample]]  # by time and arm, each from the start up to that time
+    looks: Looks  # a user who moved between steps counts in both arms
     enrolled: dict[str, int]  # users by the arm they met first, the crossed ones included
     crossed: int
     shares: dict[str, tuple[float, float]]  # the least and greatest chance that an arm was given
+    steps: Sequence[Step] = ()  # where the shares changed, or a rollout sets them
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether the shares changed, and steps could not be told apart."""
+        return not self.steps and any(most - least > 2e-6 for least, most in self.shares.values())
+
+    def pair(self, time: float, arm: str, control: str) -> tuple[Sample, Sample]:
+        """The two, made comparable."""
+        if not self.steps:
+            return self.looks[time][arm], self.looks[time][control]
+        return steps.aligned([(s.looks[time][arm], s.looks[time][control]) for s in self.steps])
+
+
+class _Placing(NamedTuple):
+    """SQL that places the unit `u`."""
+
+    arm: str  # its position among the arms
+    crossed: str  # whether it had two arms
+    step: str = "0"
+    join: str = ""
 
 
 def read(
@@ -43,7 +79,9 @@ def read(
     app: str | None = None,
     cuped_days: float = 0,
     history: bool = False,
+    by_step: bool = False,
 ) -> Samples:
+    """With `by_step` there are steps even if the shares did not change within the period."""
     arm = f"u.experiments[{literal(name)}]"
     tagged = f"{arm} != ''" + (f" AND u.app = {literal(app)}" if app else "")
     found = store.rows(f"""
@@ -66,45 +104,43 @@ def read(
 
     # Units can be tagged after this point by a running engine; they wait for the next reading.
     scope += f" AND {arm} IN {literal(arms)}"
-    position = f"indexOf({literal(arms)}, {arm}) - 1"
-    look = f"arrayCount(t -> t <= toUnixTimestamp(u.bucket), {literal([0, *map(int, times[:-1])])})"
+    cells = [cell for cell in _cells(store, name, started, ended) if cell.arm in arms]
+    splits = steps.find(cells) if by_step or steps.have_changed(cells) else []
     mixed = _mixed(name, started) if any(row["mixed"] for row in found) else "false"
+    place = _Placing(f"indexOf({literal(arms)}, {arm}) - 1", mixed)
+    if splits:
+        place = _by_step(name, arms, splits, place.arm, started, ended)
+    look = f"arrayCount(t -> t <= toUnixTimestamp(u.bucket), {literal([0, *map(int, times[:-1])])})"
     users = f"""
-        SELECT {WHO} AS who, argMin({position}, u.ts) AS arm, min({look}) - 1 AS look,
-            min({position}) != max({position}) OR max({mixed}) AS crossed
-        FROM units AS u WHERE {scope} GROUP BY who"""
+        SELECT {WHO} AS who, {place.step} AS step, argMin({place.arm}, u.ts) AS arm,
+            min({look}) - 1 AS look, min(u.ts) AS since,
+            min({place.arm}) != max({place.arm}) OR max({place.crossed}) AS crossed
+        FROM units AS u {place.join} WHERE {scope} GROUP BY who, step"""
 
-    shape = (len(times), len(arms), GROUPS)
-    counted = store.columns(f"""
-        SELECT look, arm, who % {GROUPS} AS bin, countIf(NOT crossed) AS kept, count() AS met
-        FROM ({users}) GROUP BY look, arm, bin""")
-    kept = _cumulate(
-        shape, np.array([counted[key] for key in ("look", "arm", "bin")]).T, counted["kept"]
-    )
-    crossed = sum(counted["met"]) - sum(counted["kept"])
+    counts = _count(store, users)
+    crossed = int(counts[:, 5].sum() - counts[:, 4].sum())
     if crossed:
-        scope += f" AND {WHO} NOT IN (SELECT who FROM ({users}) WHERE crossed)"
-    keys = {"look": f"{look} - 1", "arm": position, "bin": f"{WHO} % {GROUPS}"}
-    sums = _cumulate(
-        (*shape, len(SUMS)), *read_sums(store, keys, f"unit_figures AS u WHERE {scope}")
-    )
+        scope += (
+            f" AND ({WHO}, {place.step}) NOT IN (SELECT who, step FROM ({users}) WHERE crossed)"
+        )
+    keys = {"step": place.step, "look": f"{look} - 1", "arm": place.arm, "bin": f"{WHO} % {GROUPS}"}
+    sums = np.hstack(read_sums(store, keys, f"unit_figures AS u {place.join} WHERE {scope}"))
     # From before anyone was treated, wherever the period asked for begins.
-    earlier = _earlier(store, users, min(row["began"] for row in found), cuped_days, shape)
+    earlier = _earlier(store, users, min(row["began"] for row in found), cuped_days)
+
+    def of_step(number: int, split: steps.Split) -> Step:
+        own = counts[counts[:, 0] == number]
+        before = None if earlier is None else earlier[earlier[:, 0] == number]
+        looks = _looks(times, arms, own, sums[sums[:, 0] == number], before)
+        shares = {arm: chance / steps.WHOLE for arm, chance in split.items()}
+        return Step(shares, looks, _enrolled(arms, own))
+
+    in_steps = [of_step(n, s) for n, s in enumerate([*splits, {}]) if splits and n in counts[:, 0]]
+    if in_steps:
+        counts, earlier = _count_once(store, users), None
+    looks = _looks(times, arms, counts, sums, earlier)
     return Samples(
-        started=started,
-        ended=ended,
-        looks={
-            time: {
-                arm: Sample(kept[t, a], sums[t, a], None if earlier is None else earlier[t, a])
-                for a, arm in enumerate(arms)
-            }
-            for t, time in enumerate(times)
-        },
-        enrolled=dict(
-            zip(arms, map(int, np.bincount(counted["arm"], counted["met"], len(arms))), strict=True)
-        ),
-        crossed=crossed,
-        shares=_shares(store, name, started, ended),
+        started, ended, looks, _enrolled(arms, counts), crossed, _shares(cells), in_steps
     )
 
 
@@ -157,38 +193,129 @@ def _mixed(name: str, started: float) -> str:
         GROUP BY conversation HAVING min({arm}) != max({arm})))"""
 
 
-def _earlier(
-    store: Store, users: str, began: float, days: float, shape: tuple[int, ...]
-) -> Array | None:
+def _by_step(
+    name: str, arms: list[str], splits: list[steps.Split], own_arm: str, start: float, end: float
+) -> _Placing:
+    """A unit counts for the step and the arm of its first call.
+
+    Leaving out the conversations in which the share rose would take the long ones from the control.
+    """
+    cells = [(arm, chance, n) for n, split in enumerate(splits) for arm, chance in split.items()]
+    codes = [(arms.index(arm) + 1) * 2 * steps.WHOLE + chance for arm, chance, _ in cells]
+    numbers = literal([number + 1 for *_, number in cells])
+    code = f"toInt64(position) * {2 * steps.WHOLE} + {steps.chance_sql(name)}"
+    root = "if(parent_id = '', id, parent_id)"  # a deeper call's arm is on its root as well
+    unit = f"if(conversation != '', 'c:' || conversation, 'r:' || {root})"
+    join = f"""
+        LEFT JOIN (
+            SELECT unit_key, argMin(position, ts) AS first_arm, argMin(number, ts) AS first_step,
+                min(number) = max(number) AND min(position) != max(position) AS two_arms
+            FROM (
+                SELECT ts, cityHash64({unit}) AS unit_key,
+                    indexOf({literal(arms)}, toString(experiments[{literal(name)}])) AS position,
+                    arrayElement({numbers}, indexOf({literal(codes)}, {code})) AS number
+                FROM raw_calls WHERE {_calls_between(start, end)} AND position > 0
+            )
+            GROUP BY unit_key
+        ) AS placed ON placed.unit_key = cityHash64(u.unit)"""
+    return _Placing(
+        f"if(placed.first_arm > 0, placed.first_arm - 1, {own_arm})",
+        "placed.two_arms",
+        f"if(placed.first_step > 0, placed.first_step - 1, {len(splits)})",
+        join,
+    )
+
+
+# The tables below have the columns step, look, arm and group, and then their amounts.
+
+
+def _count(store: Store, users: str) -> Array:
+    """The users who are kept, and all who met that arm first."""
+    return _table(
+        store,
+        f"""
+        SELECT step, look, arm, who % {GROUPS} AS bin, countIf(NOT crossed) AS kept, count() AS met
+        FROM ({users}) GROUP BY step, look, arm, bin""",
+    )
+
+
+def _count_once(store: Store, users: str) -> Array:
+    """The same, where a user is counted once however many steps they came in."""
+    return _table(
+        store,
+        f"""
+        SELECT 0 AS step, first_look, arm, who % {GROUPS} AS bin, sum(is_kept) AS kept,
+            countIf(first_step = earliest) AS met
+        FROM (
+            SELECT who, arm, min(look) AS first_look, max(NOT crossed) AS is_kept,
+                min((since, step)) AS first_step,
+                min(first_step) OVER (PARTITION BY who) AS earliest
+            FROM ({users}) GROUP BY who, arm
+        )
+        GROUP BY first_look, arm, bin""",
+    )
+
+
+def _table(store: Store, select: str) -> Array:
+    return np.array(list(store.columns(select).values()), dtype=float).T
+
+
+def _earlier(store: Store, users: str, began: float, days: float) -> Array | None:
     period = f"u.user != '' AND {_between(began - days * _DAY_S, began)}"
     if not store.value(f"SELECT 1 FROM units AS u WHERE {period} LIMIT 1"):
         return None
     source = f"""
         (SELECT *, {WHO} AS who FROM unit_figures AS u WHERE {period}) AS u
-        INNER JOIN (SELECT who, arm, look FROM ({users}) WHERE NOT crossed) AS p ON p.who = u.who"""
-    keys = {"look": "p.look", "arm": "p.arm", "bin": f"u.who % {GROUPS}"}
-    return _cumulate((*shape, len(SUMS)), *read_sums(store, keys, source))
+        INNER JOIN (SELECT who, step, arm, look FROM ({users}) WHERE NOT crossed) AS p
+            ON p.who = u.who"""
+    keys = {"step": "p.step", "look": "p.look", "arm": "p.arm", "bin": f"u.who % {GROUPS}"}
+    return np.hstack(read_sums(store, keys, source))
 
 
-def _cumulate(shape: tuple[int, ...], keys: Array, amounts: Array | list[int]) -> Array:
-    cube = np.zeros(shape)
-    cube[tuple(keys.astype(int).T)] = amounts
-    for look in range(1, len(cube)):
-        cube[look] += cube[look - 1]
-    return cube
+def _looks(
+    times: list[float], arms: list[str], counts: Array, sums: Array, earlier: Array | None
+) -> Looks:
+    def running(table: Array) -> list[Array]:
+        """Looks without news share one array, so that steps cost little more memory."""
+        totals = [np.zeros((len(arms), GROUPS, table.shape[1] - 4))]
+        for look in range(len(times)):
+            own = table[table[:, 1] == look]
+            totals.append(totals[-1].copy() if len(own) else totals[-1])
+            np.add.at(totals[-1], tuple(own[:, 2:4].astype(int).T), own[:, 4:])
+        return totals[1:]
+
+    users, totals = running(counts), running(sums)
+    before = None if earlier is None else running(earlier)
+    return {
+        time: {
+            arm: Sample(users[t][a, :, 0], totals[t][a], before[t][a] if before else None)
+            for a, arm in enumerate(arms)
+        }
+        for t, time in enumerate(times)
+    }
 
 
-def _shares(store: Store, name: str, start: float, end: float) -> dict[str, tuple[float, float]]:
-    rows = store.rows(
-        """
-        SELECT experiments[{name:String}] AS arm,
-            min(arm_shares[{name:String}]) AS least, max(arm_shares[{name:String}]) AS most
-        FROM raw_calls
-        WHERE ts >= {start:Time} AND ts <= {end:Time} AND arm_shares[{name:String}] > 0
-            AND arm != ''
-        GROUP BY arm""",
-        name=name,
-        start=start,
-        end=end,
-    )
-    return {row["arm"]: (row["least"], row["most"]) for row in rows}
+def _enrolled(arms: list[str], counts: Array) -> dict[str, int]:
+    met = np.bincount(counts[:, 2].astype(int), counts[:, 5], len(arms))
+    return dict(zip(arms, map(int, met), strict=True))
+
+
+def _calls_between(start: float, end: float) -> str:
+    return bind("ts >= {start:Time} AND ts <= {end:Time}", {"start": start, "end": end})
+
+
+def _cells(store: Store, name: str, start: float, end: float) -> list[steps.Cell]:
+    rows = store.rows(f"""
+        SELECT experiments[{literal(name)}] AS arm, {steps.chance_sql(name)} AS chance,
+            count() AS calls, avg(toFloat64(ts)) AS time
+        FROM raw_calls WHERE {_calls_between(start, end)} AND arm != ''
+        GROUP BY arm, chance ORDER BY arm, chance""")
+    return [steps.Cell(**row) for row in rows]
+
+
+def _shares(cells: list[steps.Cell]) -> dict[str, tuple[float, float]]:
+    shares: dict[str, list[float]] = {}
+    for cell in cells:
+        if cell.chance:
+            shares.setdefault(cell.arm, []).append(cell.chance / steps.WHOLE)
+    return {arm: (min(own), max(own)) for arm, own in shares.items()}

@@ -34,21 +34,22 @@ def left_out(chosen: Experiment, data: Samples, control: str, warnings: list[str
 def is_broken(chosen: Experiment, data: Samples, left_out: list[str], warnings: list[str]) -> bool:
     """Whether the users are split in a way that is known not to be the intended one."""
     counts = {arm: users for arm, users in data.enrolled.items() if arm not in left_out}
+    if data.steps:
+        return _has_a_broken_step(data, left_out, warnings)
     if chosen.weights:
         shares = {arm: weight for arm, weight in chosen.weights.items() if weight}
         if unknown := counts.keys() - chosen.weights.keys():
             warnings.append(f"Sample-ratio mismatch: {', '.join(sorted(unknown))} has no weight.")
             return True
-    elif any(most - least > 1e-6 for least, most in data.shares.values()):
+    elif data.is_blurred:
         warnings.append(
-            "The arms' weights changed while it ran, so arms cover different times and the split "
-            "is not tested. Use --from to read only the time since the change."
+            "The arms' weights changed while it ran, in ways that cannot be sorted into steps. So "
+            "arms cover different times and the split is not tested. Use --from to read only the "
+            "time since the last change."
         )
         return False
     elif data.shares.keys() >= counts.keys():
-        shares = {arm: least for arm, (least, _) in data.shares.items()}
-        if (rest := 1 - sum(shares.values())) > 1e-3:
-            shares["(arms with no users)"] = rest
+        shares = _with_rest({arm: least for arm, (least, _) in data.shares.items()})
     else:
         if split_is_off(list(counts.values()), [1] * len(counts), _SPLIT_ALPHA):
             warnings.append(
@@ -56,8 +57,35 @@ def is_broken(chosen: Experiment, data: Samples, left_out: list[str], warnings: 
                 "If it was not, state the split in the `weights` setting."
             )
         return False
+    return _is_off(counts, shares, _SPLIT_ALPHA, warnings)
+
+
+def _has_a_broken_step(data: Samples, left_out: list[str], warnings: list[str]) -> bool:
+    alone = [step for step in data.steps if len(step.shares) == 1 and max(step.shares.values()) < 1]
+    if alone and len(data.steps) > 1:
+        users = sum(sum(step.enrolled.values()) for step in alone)
+        warnings.append(
+            "The arms' weights changed while it ran. Users whose weights no user of another arm "
+            f"shared are left out: {users:,}."
+        )
+    broken = False
+    for step in data.steps:
+        shares = {k: share for k, share in _with_rest(step.shares).items() if k not in left_out}
+        if step.shares and len(shares) > 1:
+            broken |= _is_off(step.enrolled, shares, _SPLIT_ALPHA / len(data.steps), warnings)
+    return broken
+
+
+def _with_rest(shares: dict[str, float]) -> dict[str, float]:
+    rest = 1 - sum(shares.values())
+    return shares | {"(arms with no users)": rest} if rest > 1e-3 else shares
+
+
+def _is_off(
+    counts: dict[str, int], shares: dict[str, float], alpha: float, warnings: list[str]
+) -> bool:
     counts = {arm: counts.get(arm, 0) for arm in shares}
-    if not split_is_off(list(counts.values()), list(shares.values()), _SPLIT_ALPHA):
+    if not split_is_off(list(counts.values()), list(shares.values()), alpha):
         return False
     warnings.append(
         f"Sample-ratio mismatch: users are split {_split(counts)}, where {_split(shares)} was "

@@ -45,7 +45,7 @@ class Worth:
         return f" In a month, {arm} for everyone would change {' and '.join(parts)}.{rough}"
 
 
-def monthly(found: dict[str, Difference], users: int, days: float) -> Worth:
+def monthly(found: dict[str, Difference], users: float, days: float) -> Worth:
     """`users` is how many came in those `days`, over all arms."""
 
     def scaled(name: str) -> Amount | None:
