@@ -11,24 +11,26 @@ from urllib.parse import urlsplit
 
 from vqmon._delivery.destinations import LOCAL, by_name, exporter_class, is_spooled, name_of
 from vqmon._delivery.spool import Spool
-from vqmon.errors import VqmonError
-from vqmon.settings import Settings
+from vqmon.errors import SettingsError, VqmonError
+from vqmon.settings import Settings, load
 from vqmon_engine import needed_models
 from vqmon_engine.ingest.backlog import due_windows
 from vqmon_engine.pillars.cost import catalogue
 from vqmon_engine.pillars.footprint.energy.advice import estimated_pools, pool_advice
 from vqmon_engine.store import Store, open_store
 from vqmon_engine.times import iso
-from vqmon_model import unmatched
+from vqmon_model import stale_settings, unmatched
 from vqmon_model.dimensions import PLACE_SQL
 from vqmon_model.measures import DOUBTS
+from vqmon_model.price_lines import override_lines
 
 Level = Literal["ok", "note", "problem"]
 _DAYS = 7
 _PRICES_LAST_DAYS = 60
 _RECENT = f"arrived > now() - INTERVAL {_DAYS} DAY"
 _PORTS = {"clickhouse": 8123, "clickhouses": 8443, "http": 80, "https": 443, "kafka": 9092}
-_OVERRIDE = "Add [[prices.overrides]], then run `vqmon compute --since 30d`."
+_OVERRIDE = "Add [[prices.overrides]] to vqmon.toml: see docs/cost.md."
+_ADD_LINES = "Add these lines to vqmon.toml with your prices, and the calls get a cost:"
 _PRICE_ADVICE = {
     "no model": "Pass model= to vqmon.monitor or vqmon.record.",
     "no usage": "Pass the token counts to vqmon.record.",
@@ -46,6 +48,7 @@ class Check(NamedTuple):
     topic: str
     level: Level
     message: str
+    toml: str = ""  # lines to add to the settings
 
 
 def examine(settings: Settings) -> Iterator[Check]:
@@ -131,6 +134,7 @@ def _stored(settings: Settings) -> Iterator[Check]:
         yield Check("store", "ok", f"{place}: ClickHouse {calls['v']}, {latest}.")
         if calls["last"] > time.time() + 600:
             yield Check("store", "note", "Some calls lie in the future. Check the senders' clocks.")
+        yield from _stale_settings(store)
         yield from _jobs(store)
         yield from _losses(store)
         yield from _unpriced(store, settings)
@@ -139,6 +143,21 @@ def _stored(settings: Settings) -> Iterator[Check]:
         yield from _unmatched(store)
         yield from (Check("energy", "note", note) for note in estimated_pools(store))
         yield from _feedback(store)
+
+
+def _stale_settings(store: Store) -> Iterator[Check]:
+    for row in store.rows(stale_settings.NOTICES):
+        yield Check("settings", "problem" if row["is_bad"] else "note", row["notice"])
+
+
+def with_bad_settings(error: SettingsError) -> Iterator[Check]:
+    """What can still be said. The store is only asked where it is sure to be the right one."""
+    for line in str(error).splitlines():
+        yield Check("settings", "problem", line)
+    settings = load(on_error=lambda _: None)
+    if settings.store or (settings.home / "store.json").exists():
+        with contextlib.suppress(VqmonError), open_store(settings) as store:
+            yield from _stale_settings(store)
 
 
 def _jobs(store: Store) -> Iterator[Check]:
@@ -198,20 +217,21 @@ def _unpriced(store: Store, settings: Settings) -> Iterator[Check]:
         yield Check("prices", "ok", "No request is known to be unpriced.")
         return
     rows = store.rows(
-        """
+        f"""
         SELECT model, if(endpoint = '', provider, endpoint) AS place, count() AS n,
             if(streamed AND unpriced_reason = 'no usage', 'stream without usage', unpriced_reason)
                 AS reason, max(ts) AS last, countIf(streamed AND NOT has_usage) AS silent,
             max(pool) AS its_pool, max(endpoint) AS its_endpoint,
             max(usage_gap = unpriced_reason) AS is_gap, count(cost_usd) AS bounded,
-            arrayStringConcat(topK(3)(name), ', ') AS functions
-        FROM call_facts WHERE ts >= {start:Time} AND unpriced AND unpriced_reason != ''
+            arrayStringConcat(topK(3)(name), ', ') AS functions,
+            {override_lines("model", "reason", "max(service_tier)")} AS toml
+        FROM call_facts WHERE ts >= {{start:Time}} AND unpriced AND unpriced_reason != ''
         GROUP BY model, place, reason ORDER BY n DESC LIMIT 20""",
         start=days[-1],
     )
     for row in rows:
         what = " at ".join(filter(None, (row["model"] or "no named model", row["place"])))
-        advice = _PRICE_ADVICE.get(row["reason"], _OVERRIDE)
+        advice = _PRICE_ADVICE.get(row["reason"], "" if row["toml"] else _OVERRIDE)
         if row["is_gap"] and row["reason"] not in _PRICE_ADVICE:
             what += f", in {row['functions']}" * bool(row["functions"])
             advice = "Give what was billed to vqmon.record."
@@ -221,7 +241,9 @@ def _unpriced(store: Store, settings: Settings) -> Iterator[Check]:
             advice += f" Its streams report no usage. {_PRICE_ADVICE['stream without usage']}"
         state = "priced as a lower bound" if row["bounded"] == row["n"] else "unpriced"
         counted = f"{row['n']:,} {state}, last on {iso(row['last'])[:10]}"
-        yield Check("prices", "note", f"{what}: {row['reason']} ({counted}). {advice}")
+        if row["toml"]:
+            advice = f"{advice} Or, to price it by token:" if advice else _ADD_LINES
+        yield Check("prices", "note", f"{what}: {row['reason']} ({counted}). {advice}", row["toml"])
 
 
 def _without_requests(store: Store) -> Iterator[Check]:

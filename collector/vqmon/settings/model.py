@@ -91,6 +91,10 @@ class Settings(Section):
         """The vqmon.toml that was read, if any."""
         return self._file
 
+    def given(self) -> dict[str, Any]:
+        """Every setting, and the tables as they were written, to compare with others."""
+        return {**self.model_dump(), **self._tables}
+
     def section(self, name: str, model: type[T]) -> T:
         """The table `name` as `model`, a `Section` or a `dict[str, Section]`."""
         if name not in self._checked:

@@ -34,6 +34,12 @@ def load(arguments: Mapping[str, Any] | None = None, on_error: _Report | None = 
     return settings
 
 
+def current_file() -> Path | None:
+    """The file that `load()` would read now."""
+    given = _from_environment(lambda _: None)
+    return _find_file(given.get("config"), given.get("home"))
+
+
 def _raise(message: str) -> None:
     raise SettingsError(message)
 

@@ -4,12 +4,15 @@ from vqmon_dashboards.catalogue import sql
 from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import CALLS, amount, columns, figure, text
 from vqmon_model.call_measures import LAG, UNPRICED_SHARE
+from vqmon_model.price_lines import override_lines
 from vqmon_model.unmatched import unmatched
 
 DROPS = f"FROM raw_drops AS d FINAL WHERE {sql.between('d.ts')}"
 REJECTED = f"FROM dead_letters AS r FINAL WHERE {sql.between('r.arrived')}"
 
 _APP_DROPS = f"{DROPS} AND " + sql.unless_all("app", f"d.app IN ('', {sql.choice('app')})")
+_WHY = "mapKeys(sumMap(c.unpriced_reasons))"
+_LINES = f"arrayMax(arrayMap(why -> {override_lines('c.model', 'why')}, {_WHY}))"
 _AGE = "greatest(0, dateDiff('second', j.last_success, now()))"
 
 VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
@@ -115,14 +118,15 @@ VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
     ),
     Panel(
         "unpriced-models", Kind.TABLE, "Unpriced requests by model",
-        "Which need a price or an endpoint in vqmon.toml? Then run vqmon compute --since.",
+        "Which need a price or an endpoint in vqmon.toml? They get a cost once it is saved.",
         Unit.TEXT,
         CALLS.total(
             columns({
                 "Model": sql.named("c.model"),
                 "Provider": sql.named("c.provider"),
-                "Why": "arrayStringConcat(mapKeys(sumMap(c.unpriced_reasons)), ', ')",
+                "Why": f"arrayStringConcat({_WHY}, ', ')",
                 "Requests": "sum(c.unpriced)",
+                "Lines to add": _LINES,
             }),
             "c.unpriced > 0",
             'GROUP BY c.model, c.provider ORDER BY "Requests" DESC, c.model LIMIT 50',

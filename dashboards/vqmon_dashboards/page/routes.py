@@ -16,6 +16,7 @@ from vqmon_dashboards.catalogue.framing import CHOICES, MARKS
 from vqmon_dashboards.catalogue.model import TONES, Panel
 from vqmon_dashboards.catalogue.sql import fill, finish
 from vqmon_dashboards.page.details import DETAILS
+from vqmon_model.stale_settings import NOTICES
 
 Rows = list[dict[str, Any]]
 Filler = Callable[[str], str]
@@ -33,14 +34,15 @@ _HEADERS = {
     "Vary": "Accept-Encoding",
 }
 # The fold writes its cursor with the sums. Watching earlier steps would reload too soon.
-_PULSE = """
+_PULSE = f"""
     SELECT toUnixTimestamp(now()) AS now,
         toString((
             (SELECT max(version) FROM sums WHERE kind = 'cursor'),
             (SELECT max(version) FROM day_rates),
             (SELECT max(version) FROM scores WHERE bucket > now() - 7200)
         )) AS changed,
-        (SELECT count() > 0 FROM raw_calls) AS has_calls"""
+        (SELECT count() > 0 FROM raw_calls) AS has_calls,
+        (SELECT groupArray(notice) FROM ({NOTICES})) AS notices"""
 _STEP = finish("SELECT t_step AS step")
 
 _Time = Annotated[int, Query(ge=0, lt=4_200_000_000)]

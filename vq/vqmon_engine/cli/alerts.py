@@ -7,6 +7,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from vqmon.errors import VqmonError
+from vqmon.settings import Settings
 from vqmon.settings.validation import unknown
 from vqmon_engine.analysis.alerts import (
     delivery,
@@ -18,18 +19,21 @@ from vqmon_engine.analysis.alerts import (
 )
 from vqmon_engine.analysis.alerts.lifecycle import Alert
 from vqmon_engine.analysis.alerts.settings import AlertSettings
+from vqmon_engine.cli._apps import warn_if_unknown
 from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
 from vqmon_engine.cli.shell import App, Csv, From, Json, To, out, print_json
 from vqmon_engine.jobs import Context
 from vqmon_engine.settings import load_settings
-from vqmon_engine.store import open_store
+from vqmon_engine.store import Row, Store, open_store
 from vqmon_engine.store.binding import literal
 from vqmon_engine.times import iso, parse_duration, parse_period
 
 T = TypeVar("T")
 Target = Annotated[str, typer.Argument(metavar="ALERT_OR_RULE", help="An id, or a rule's name.")]
 _LONGEST_SILENCE_S = 366 * 86_400
+_OPEN = "state != 'resolved'"
+WATCHED = ("drift", "experiments")  # the rules read their results, as well as the figures
 
 command = typer.Typer(help="List, silence and try out alerts. With no command, lists them.")
 
@@ -46,13 +50,15 @@ def _list(
         return
     settings = load_settings()
     with open_store(settings) as store:
-        catch_up(store, settings)
-        alerts = lifecycle.load(store, "true" if everything else "state != 'resolved'")
+        catch_up(store, settings, *WATCHED, "alerts")
+        alerts = lifecycle.load(store, "true" if everything else _OPEN)
+        alerts = [alert for alert in alerts if app in (None, alert.app)]
         silences = lifecycle.silences(store, time.time())
         undelivered = store.rows("""
             SELECT receiver, argMax(error, failures) AS problem, count() AS alerts
             FROM alert_deliveries FINAL WHERE error != '' GROUP BY receiver""")
-    alerts = [alert for alert in alerts if app in (None, alert.app)]
+        warn_if_unknown(store, app)
+        unsent = _unsent(store, settings, alerts, silences)
     silenced = {alert.id for alert in alerts if lifecycle.is_silenced(alert, silences)}
     listed = [messages.plain(alert) | {"silenced": alert.id in silenced} for alert in alerts]
     if as_csv:
@@ -60,7 +66,9 @@ def _list(
         return
     if as_json:
         silences = [row | {"until": iso(row["until"])} for row in silences]
-        print_json({"alerts": listed, "silences": silences, "undelivered": undelivered})
+        print_json(
+            {"alerts": listed, "silences": silences, "undelivered": undelivered, "unsent": unsent}
+        )
         return
     show_alerts(alerts, silenced)
     if not alerts:
@@ -71,6 +79,28 @@ def _list(
     for row in undelivered:
         line = f"Not yet delivered to {row['receiver']}: {row['alerts']}. {row['problem']}."
         out.print(printable(line), style="yellow")
+    if unsent:
+        remedy = "Only `vqmon serve` and `vqmon compute` send alerts."
+        out.print(f"No receiver has been told of {', '.join(unsent)}. {remedy}", style="yellow")
+
+
+def _unsent(
+    store: Store, settings: Settings, alerts: list[Alert], silences: list[Row]
+) -> list[str]:
+    """The firing alerts that wait for an engine to run."""
+    receivers = settings.section("alerts", AlertSettings).receivers.values()
+    if store.kind != "embedded" or not receivers:
+        return []
+    handled = store.column("SELECT DISTINCT alert FROM alert_deliveries")
+    return [
+        alert.id
+        for alert in alerts
+        if alert.state == "firing"
+        and not alert.part_of
+        and alert.id not in handled
+        and not lifecycle.is_silenced(alert, silences)
+        and any(delivery.wants(receiver, alert) for receiver in receivers)
+    ]
 
 
 def show_alerts(alerts: Sequence[Alert], silenced: Collection[str] = ()) -> None:
@@ -115,25 +145,56 @@ def silence(
     if seconds > _LONGEST_SILENCE_S:
         raise VqmonError("a silence lasts a year at most: switch the rule off with enabled = false")
     until = time.time() + seconds
-    _set_silence(target, app, until, reason)
-    out.print(printable(f"{target} is silenced until {iso(until)}."))
+    settings = load_settings()
+    with open_store(settings) as store:
+        _check_reach(store, target, app)
+        chosen = settings.section("alerts", AlertSettings)
+        lifecycle.silence(store, chosen, target, app or "", until, reason)
+        is_rule = target in chosen.rules
+        is_void = is_rule and warn_if_unknown(store, app)
+        # Some rules' alerts belong to no app, and an app's silence does not reach them.
+        appless = lifecycle.load(store, f"rule = {literal(target)} AND app = '' AND {_OPEN}")
+    if is_void:
+        out.print(f"Nothing is silenced now. Should that app come, this holds until {iso(until)}.")
+        raise typer.Exit(1)
+    scope = f"{target} in {app}" if app and is_rule else target
+    out.print(printable(f"{scope} is silenced until {iso(until)}."))
+    if app and appless:
+        ids = ", ".join(alert.id for alert in appless)
+        out.print(f"Not silenced, as they belong to no app: {ids}.", style="yellow")
+        raise typer.Exit(1)
+
+
+def _check_reach(store: Store, target: str, app: str | None) -> None:
+    """Raises if the silence could match no alert."""
+    if alerts := lifecycle.load(store, f"id = {literal(target)}"):
+        if alerts[0].state == "resolved":
+            raise VqmonError(f"{target} has resolved: silence its rule, {alerts[0].rule}, instead")
+        if app and app != alerts[0].app:
+            whose = repr(alerts[0].app) if alerts[0].app else "no app"
+            raise VqmonError(f"{target} is an alert of {whose}, not of {app!r}: leave out --app")
 
 
 @command.command()
 def unsilence(target: Target, app: App = None) -> None:
     """Lift a silence."""
-    _set_silence(target, app, None, "")
-    out.print(printable(f"{target} is no longer silenced."))
-
-
-def _set_silence(target: str, app: str | None, until: float | None, reason: str) -> None:
     settings = load_settings()
     with open_store(settings) as store:
-        active = {(row["target"], row["app"]) for row in lifecycle.silences(store, time.time())}
-        if until is None and (target, app or "") not in active:
+        active = lifecycle.silences(store, time.time())
+        others = [row for row in active if (row["target"], row["app"]) != (target, app or "")]
+        if others == active:
             raise VqmonError(f"there is no such silence of {target!r}: `vqmon alerts` lists them")
         chosen = settings.section("alerts", AlertSettings)
-        lifecycle.silence(store, chosen, target, app or "", until or 0, reason)
+        lifecycle.silence(store, chosen, target, app or "", 0, "")
+        alerts = lifecycle.load(store, f"id = {literal(target)}")
+    if any(
+        row["target"] == target and row["app"] in ("", app or row["app"]) for row in others
+    ) or any(lifecycle.is_silenced(alert, others) for alert in alerts):
+        out.print(
+            printable(f"That silence is lifted, but {target} has another: see `vqmon alerts`.")
+        )
+    else:
+        out.print(printable(f"{target} is no longer silenced."))
 
 
 @command.command()
@@ -141,11 +202,11 @@ def accept(alert: Annotated[str, typer.Argument(help="A regression alert's id.")
     """Accept a regression as the new normal, which resolves its alert."""
     settings = load_settings()
     with open_store(settings) as store:
-        where = f"id = {literal(alert)} AND kind = 'regression' AND state != 'resolved'"
+        where = f"id = {literal(alert)} AND kind = 'regression' AND {_OPEN}"
         if not (found := lifecycle.load(store, where)):
             raise VqmonError(f"{alert!r} is not an open regression: `vqmon alerts` lists them")
         regressions.accept(store, found[0].rule, found[0].app, found[0].since)
-        catch_up(store, settings)
+        catch_up(store, settings, *WATCHED, "alerts")
     out.print(f"The baseline now begins at {iso(found[0].since)}.")
 
 
@@ -184,7 +245,7 @@ def backtest(
     if rule is None:
         rules = {name: one for name, one in chosen.enabled.items() if evaluation.has_history(one)}
     with open_store(settings) as store:
-        catch_up(store, settings)
+        catch_up(store, settings, *WATCHED)
         context = Context(store, settings, time.time())
         alerts = [
             alert

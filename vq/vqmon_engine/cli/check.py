@@ -7,8 +7,9 @@ import typer
 from vqmon.errors import VqmonError
 from vqmon_engine.analysis.alerts import gate, messages
 from vqmon_engine.analysis.experiments.metrics import metric
+from vqmon_engine.cli._apps import why_unknown
 from vqmon_engine.cli._tables import printable
-from vqmon_engine.cli.alerts import show_alerts
+from vqmon_engine.cli.alerts import WATCHED, show_alerts
 from vqmon_engine.cli.compute import catch_up
 from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
 from vqmon_engine.jobs import Context
@@ -22,7 +23,9 @@ def command(start: From = None, end: To = None, app: App = None, as_json: Json =
     period = parse_period(start, end, "1h")
     settings = load_settings()
     with open_store(settings) as store:
-        catch_up(store, settings)
+        catch_up(store, settings, *WATCHED, "alerts")
+        if problem := why_unknown(store, app):
+            raise VqmonError(problem)
         context = Context(store, settings, time.time())
         result = gate.check(context, *period, app, with_alerts=end is None)
     if start and result.is_blind:

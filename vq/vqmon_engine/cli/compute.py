@@ -6,11 +6,19 @@ import typer
 
 from vqmon.settings import Settings
 from vqmon_engine.cli.shell import err, progress_bars
-from vqmon_engine.pipeline.registry import jobs_in, load_jobs
+from vqmon_engine.ingest.spool import drain_spool
+from vqmon_engine.pipeline.leadership import is_led
+from vqmon_engine.pipeline.registry import FIGURES, jobs_in, load_jobs
 from vqmon_engine.pipeline.runner import Runner
+from vqmon_engine.reloading import unlike_serve
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import Store, open_store, queue
-from vqmon_engine.times import parse_time
+from vqmon_engine.times import iso, parse_time
+from vqmon_engine.undone import left_undone
+
+_EVENTS_SINCE = """
+    SELECT 1 FROM raw_calls WHERE ts >= toStartOfFiveMinutes({start:Time}) LIMIT 1
+    UNION ALL SELECT 1 FROM raw_gpu WHERE ts >= toStartOfFiveMinutes({start:Time}) LIMIT 1"""
 
 
 def command(
@@ -25,27 +33,59 @@ def command(
     start = None if since is None else parse_time(since)
     settings = load_settings()
     with open_store(settings) as store:
-        if start is not None:
-            queue.post_since(store, "redo", start)
-        errors = compute(store, settings)
+        errors = compute(store, settings, start)
+        if start is not None and not store.value(_EVENTS_SINCE, start=start):
+            err.print(f"No call or GPU sample lies after {iso(start)}, so none was redone.")
+        left = {waiting.job for waiting in queue.backlog(store)} if store.kind == "server" else ()
+        is_unlike = store.kind != "embedded" and _warn_if_unlike_serve(store, settings)
     if errors:
         err.print(f"Failed jobs: {', '.join(errors)}. The others are up to date.")
         raise typer.Exit(1)
-    err.print("All jobs are up to date.")
+    if is_unlike and store.kind == "server" and start is not None:
+        err.print("It may have redone some calls with those. Give both the same, and run again.")
+        raise typer.Exit(1)
+    if left:
+        err.print(f"Work is still waiting for: {', '.join(sorted(left))}. The others are done.")
+    else:
+        err.print("All jobs are up to date.")
 
 
-def compute(store: Store, settings: Settings) -> dict[str, str]:
-    from vqmon_engine.ingest.spool import drain_spool
+def _warn_if_unlike_serve(store: Store, settings: Settings) -> bool:
+    unlike, file = unlike_serve(store, settings)
+    if not unlike or not (store.kind == "shared" or is_led(store, "figures")):
+        return False
+    err.print(
+        f"The running `vqmon serve` has other settings for {', '.join(unlike)} "
+        f"({file or 'it reads no vqmon.toml'}), and goes on using its own.",
+        soft_wrap=True,
+    )
+    return True
 
+
+def compute(store: Store, settings: Settings, redo_from: float | None = None) -> dict[str, str]:
     with progress_bars() as bars:
         drain_spool(store, settings)
-        return Runner(store, settings).run_once(bars)
+        runner = Runner(store, settings)
+        return runner.run_once(bars) if redo_from is None else runner.redo_since(redo_from, bars)
 
 
-def catch_up(store: Store, settings: Settings) -> None:
-    """For commands that show figures: compute first, unless a running engine does that."""
-    if store.kind == "embedded":
-        compute(store, settings)
+def catch_up(store: Store, settings: Settings, *also: str, quiet: bool = False) -> list[str]:
+    """For commands that show figures: compute those first, unless a running engine does that.
+
+    `also` names the packages of other jobs whose results the command reads, such as "drift". No job
+    runs that would ask or tell a service outside: its tasks wait. Returns what the figures lack
+    because of that, which is also printed unless `quiet`.
+    """
+    if store.kind != "embedded":
+        return []
+    jobs = [job for job in load_jobs(jobs_in(*FIGURES, *also)) if not job.calls_out(settings)]
+    with progress_bars() as bars:
+        drain_spool(store, settings)
+        Runner(store, settings, jobs).run_once(bars)
+    notes = left_undone(store, settings)
+    for note in () if quiet else notes:
+        err.print(note, style="yellow", soft_wrap=True)
+    return notes
 
 
 def finish_upgrade(store: Store, settings: Settings) -> None:

@@ -22,7 +22,7 @@ def command(start: From = None, end: To = None, app: App = None, as_json: Json =
     since, until = parse_period(start, end)
     settings = load_settings()
     with open_store(settings) as store:
-        catch_up(store, settings)
+        catch_up(store, settings, "drift")
         findings = summary.findings(store, since, until, app)
         series = summary.standing(store, since, until, app)
         [latest] = store.rows("SELECT maxOrNull(bucket) AS call FROM call_sums WHERE grain = 3600")

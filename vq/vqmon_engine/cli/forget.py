@@ -21,6 +21,8 @@ def command(
     with open_store(settings) as store:
         erased = forget(store, settings, user)
     out.print(f"Erased. Calls: {erased.calls:,}, rejected events: {erased.dead_letters:,}")
+    if not (erased.calls or erased.dead_letters or erased.needs_key):
+        err.print("No stored call names this user: check the id, unless it was erased before.")
     if erased.needs_key:
         err.print("Some users are stored hashed: run this again with the app's VQMON_USER_KEY set.")
         raise typer.Exit(1)

@@ -84,6 +84,8 @@ def fetch(start: From = None, end: To = None) -> None:
     with open_store(settings) as store:
         grid.adopt_basis(store, settings)
         with fetching.open_feeds(Context(store, settings, time.time())) as feeds:
+            if not feeds:
+                raise VqmonError(f"no configured provider has {grid.basis(store)} figures")
             for feed in feeds:
                 try:
                     changed = fetching.fetch(store, feed, since, until)

@@ -8,6 +8,7 @@ import typer
 from rich.table import Table
 
 from vqmon.errors import VqmonError
+from vqmon_engine.cli._apps import warn_if_unknown
 from vqmon_engine.cli._tables import print_csv
 from vqmon_engine.cli.compute import catch_up
 from vqmon_engine.cli.shell import App, Csv, From, Json, To, err, out, print_json
@@ -60,6 +61,7 @@ def _list(
     settings = load_settings()
     with open_store(settings) as store:
         catch_up(store, settings)
+        warn_if_unknown(store, app)
         found = incidents.list_incidents(
             store, _STATUSES[status], app=app, start=since, end=until, limit=limit + 1
         )

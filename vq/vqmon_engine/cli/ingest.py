@@ -8,6 +8,7 @@ from vqmon.errors import VqmonError
 from vqmon_engine.cli.shell import err
 from vqmon_engine.cli.signals import stop_on_signal
 from vqmon_engine.ingest.kafka import Worker
+from vqmon_engine.reloading import LiveSettings
 from vqmon_engine.settings import load_settings
 
 
@@ -31,7 +32,7 @@ def command(
     urls = [url] if url else [u for u in settings.export if u.lower().startswith("kafka:")]
     if len(urls) != 1:
         raise VqmonError("say which topic to read: vqmon ingest kafka://broker:9092/topic")
-    worker = Worker(urls[0], settings)
+    worker = Worker(urls[0], settings, LiveSettings(settings, "ingest"))
     with stop_on_signal() as stop:
         worker.run(stop, once=once)
     err.print(f"Stored {worker.accepted:,} events and set aside {worker.rejected:,} lines.")

@@ -29,7 +29,9 @@ def command(
         finish_upgrade(store, settings)
         result = run_query(store, sys.stdin.read() if sql == "-" else sql)
         # Otherwise an engine is running, and is about to catch up.
-        waiting = backlog.describe(store, settings) if store.kind == "embedded" else ""
+        waiting = (
+            backlog.describe(store, settings, of_any_job=True) if store.kind == "embedded" else ""
+        )
     if as_json:
         for row in result.rows:
             print_json(dict(zip(result.names, row, strict=True)))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from vqmon_engine.cli._tables import print_csv, print_table
+from vqmon_engine.cli._tables import print_csv, print_table, printable
 from vqmon_engine.cli.shell import Csv, Json, err, out, print_json
 from vqmon_engine.ingest import dead_letters
 from vqmon_engine.settings import load_settings
@@ -46,6 +46,7 @@ def replay(origin: _Origin = "") -> None:
     settings = load_settings()
     with open_store(settings) as store:
         loaded, left = dead_letters.replay(store, settings, origin)
+    _check_matched(loaded + left, origin)
     out.print(f"{loaded:,} loaded, {left:,} still rejected")
     raise typer.Exit(int(left > 0))
 
@@ -54,4 +55,11 @@ def replay(origin: _Origin = "") -> None:
 def clear(origin: _Origin = "") -> None:
     """Delete them, for example after importing a mended file."""
     with open_store(load_settings()) as store:
-        out.print(f"{dead_letters.clear(store, origin):,} deleted")
+        count = dead_letters.clear(store, origin)
+    _check_matched(count, origin)
+    out.print(f"{count:,} deleted")
+
+
+def _check_matched(count: int, origin: str) -> None:
+    if origin and not count:
+        err.print(printable(f"No origin starts with {origin!r}: `vqmon rejected list` shows them."))

@@ -35,8 +35,9 @@ def command(
     period = parse_period(start, end)
     settings = load_settings()
     with open_store(settings) as store:
-        catch_up(store, settings)
+        undone = catch_up(store, settings, quiet=True)
         report = build_report(store, settings, *period, app)
+    report["notes"] += undone
     if as_html:
         _write_page(report, file or Path("vqmon-report.html"))
     if as_json:

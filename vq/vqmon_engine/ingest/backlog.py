@@ -23,9 +23,12 @@ def due_windows(store: Store) -> Counter[str]:
     return due
 
 
-def describe(store: Store, settings: Settings) -> str:
+def describe(store: Store, settings: Settings, *, of_any_job: bool = False) -> str:
     """A few words on what is waiting, or '' if nothing is."""
     if spooled_bytes(settings):
         return "Events are waiting in the spool"
     due = due_windows(store)
-    return "Jobs have work waiting" if any(due[job] for job in _MAIN_JOBS) else ""
+    if any(due[job] for job in _MAIN_JOBS):
+        return "Jobs have work waiting"
+    others = ", ".join(sorted(+due)) * of_any_job
+    return others and f"Work is waiting for {others}"

@@ -11,6 +11,7 @@ from vqmon._runtime import warn
 from vqmon.errors import VqmonError
 from vqmon.settings import Settings
 from vqmon_engine.ingest.refusals import ingest_around_refusals, is_about_rows
+from vqmon_engine.reloading import LiveSettings
 from vqmon_engine.store import Store, StoreError, open_store
 from vqmon_exporters import client_log
 from vqmon_exporters.kafka.connection import connection
@@ -28,7 +29,8 @@ _HOLD_EMBEDDED_S = 10
 
 
 class Worker:
-    def __init__(self, url: str, settings: Settings) -> None:
+    def __init__(self, url: str, settings: Settings, live: LiveSettings | None = None) -> None:
+        self._live = live
         self.accepted = self.rejected = 0
         self._topic, self._options, self._table = connection(url, settings)
         self._origin = f"kafka:{self._topic}"
@@ -55,6 +57,9 @@ class Worker:
             problem = f"{error}. {client_log.kafka_cause()}".strip()
             raise VqmonError(f"cannot read {self._topic} from {brokers}: {problem}") from None
         finally:
+            with contextlib.suppress(StoreError):
+                if self._live:
+                    self._live.withdraw(self._open_store)
             self._close_store()
 
     def _connect(self) -> Any:
@@ -81,6 +86,10 @@ class Worker:
         active_at = time.monotonic()
         while not stop.is_set():
             lines = self._gather(consumer, stop)
+            if self._live:
+                self._settings = self._live.look()
+                with contextlib.suppress(StoreError):  # it is told again in the next round
+                    self._live.tell(self._open_store)
             if lines and not self._keep_trying(consumer, lines, stop, is_patient=goal is None):
                 return
             if lines or goal:  # the position also moves over a transaction's markers

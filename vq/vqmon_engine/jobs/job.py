@@ -44,3 +44,5 @@ class Job:
     reads_events: bool = False
     # It acts on the outside world, so only the leading engine runs it.
     exclusive: bool = False
+    # Whether it would ask or tell a service outside. A command that only reads then leaves it out.
+    calls_out: Callable[[Settings], bool] = lambda settings: False

@@ -11,6 +11,13 @@ from vqmon_engine.store.queries import Store
 
 LEASE_S = 120
 _RENEW_S = 20
+_LIVE = f"""
+    FROM engines FINAL
+    WHERE lane = {{lane:String}} AND active AND abs(seen - now64(6)) < {LEASE_S}"""
+
+
+def is_led(store: Store, lane: str) -> bool:
+    return bool(store.value(f"SELECT count() {_LIVE}", lane=lane))
 
 
 class Leadership:
@@ -25,17 +32,14 @@ class Leadership:
             return True
         if not fresh and time.monotonic() < self._renewed + _RENEW_S:
             return self._leads
-        live = f"""
-            FROM engines FINAL
-            WHERE lane = {{lane:String}} AND active AND abs(seen - now64(6)) < {LEASE_S}"""
         self._store.execute(
             f"""
             INSERT INTO engines (lane, engine, since, active)
             SELECT {{lane:String}}, {{engine:String}}, coalesce(minOrNull(since), now64(6)), true
-            {live} AND engine = {{engine:String}}""",
+            {_LIVE} AND engine = {{engine:String}}""",
             **self._row,
         )
-        leader = self._store.value(f"SELECT engine {live} ORDER BY since, engine", **self._row)
+        leader = self._store.value(f"SELECT engine {_LIVE} ORDER BY since, engine", **self._row)
         self._leads, self._renewed = bool(leader == self._row["engine"]), time.monotonic()
         return self._leads
 

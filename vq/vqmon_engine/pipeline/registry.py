@@ -8,8 +8,10 @@ from vqmon_engine.jobs import Context, Job
 # Named by path, so that a job that cannot even be imported stops no other.
 JOBS = (
     "vqmon_engine.pipeline.fold:job",
+    "vqmon_engine.pipeline.repricing:job",
     "vqmon_engine.pipeline.outcomes:job",
     "vqmon_engine.pillars.footprint.energy.job:job",
+    "vqmon_engine.pillars.footprint.carbon.job:basis_job",
     "vqmon_engine.pillars.footprint.carbon.job:fetch_job",
     "vqmon_engine.pillars.footprint.carbon.job:idle_job",
     "vqmon_engine.pillars.safety.job:flags_job",
@@ -26,6 +28,8 @@ JOBS = (
     "vqmon_engine.analysis.alerts.job:delivery_job",
     "vqmon_engine.pipeline.retention:job",
 )
+# The packages and modules whose jobs make the facts and sums. The other jobs only read those.
+FIGURES = ("fold", "repricing", "outcomes", "pillars", "rates")
 
 
 def jobs_in(*packages: str) -> list[str]:

@@ -37,7 +37,10 @@ class Runner:
         settings: Settings,
         jobs: Sequence[Job] | None = None,
         clock: Callable[[], float] = time.time,
+        *,
+        latest: Callable[[], Settings] | None = None,
     ) -> None:
+        """`latest` gives the settings as they are now, and is asked before each job runs."""
         self._store = store
         self.settings = settings
         self._jobs = load_jobs() if jobs is None else jobs
@@ -46,6 +49,29 @@ class Runner:
         self._schedule = Schedule(self._jobs)
         self._runs: dict[str, Row] = {}
         self._rebuilding = True  # until the store has said otherwise
+        self._latest = latest
+        self._locks = {
+            lane: FileLock(settings.home / f"jobs-{lane}.lock", mode=0o600)
+            for lane in self._leaders
+        }
+
+    def refresh_settings(self) -> None:
+        """New settings make every job due, as a start does."""
+        if self._latest and (settings := self._latest()) is not self.settings:
+            self.settings = settings
+            self._wake_all()
+
+    def _wake_all(self) -> None:
+        self._schedule.wake((job.name, "calls") for job in self._jobs)
+
+    def redo_since(self, start: float, on_progress: OnProgress | None = None) -> dict[str, str]:
+        """`run_once`, redoing all from `start`. A `serve` on this home waits, and takes none of it.
+
+        Its alerts go on meanwhile.
+        """
+        with self._locks["figures"], self._locks["text"]:
+            queue.post_since(self._store, "redo", start)
+            return self.run_once(on_progress)
 
     def run_once(self, on_progress: OnProgress | None = None) -> dict[str, str]:
         """Bring every job up to date. Returns the errors, by job."""
@@ -79,7 +105,7 @@ class Runner:
             return True
 
         leader = self._leaders[job.lane]
-        with self._lane_lock(job.lane):
+        with self._locks[job.lane]:
             try:
                 if (job.exclusive and not leader.claim()) or self._must_wait(job):
                     self._schedule.take_woken(job.name)
@@ -92,7 +118,7 @@ class Runner:
     @contextlib.contextmanager
     def in_background(self) -> Iterator[None]:
         """Keep every lane running on a thread of its own."""
-        self._schedule.wake((job.name, "calls") for job in self._jobs)
+        self._wake_all()
         threads = [
             threading.Thread(target=self._keep_running, args=(lane,), name=f"vqmon-{lane}")
             for lane in self._leaders
@@ -159,7 +185,8 @@ class Runner:
             return not unfinished
 
         before = self._runs.get(job.name, {}).get("error")
-        with self._lane_lock(job.lane):
+        with self._locks[job.lane]:
+            self.refresh_settings()
             error = self._run(job, carry_on)
         self._schedule.ran(job, started, failed=bool(error), unfinished=unfinished)
         return error != before
@@ -217,6 +244,3 @@ class Runner:
         runs = [self._runs[job.name] for job in jobs if job.name in self._runs]
         rows = [run | {"latest": True} for run in runs]
         self._store.insert("job_runs", rows + [run for run in runs if not run["error"]])
-
-    def _lane_lock(self, lane: Lane) -> FileLock:
-        return FileLock(self.settings.home / f"jobs-{lane}.lock", mode=0o600)

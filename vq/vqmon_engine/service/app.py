@@ -31,16 +31,19 @@ def create_app(
     *,
     banner: str | None = None,
     is_alive: Callable[[], bool] = lambda: True,
+    latest: Callable[[], Settings] | None = None,
 ) -> FastAPI:
+    """`latest` gives the settings as they are now, if they can change."""
+    latest = latest or (lambda: settings)
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.add_middleware(Gate, access=access)
     app.add_exception_handler(VqmonError, _explain)
     for routes in (
         _operations(store, settings, is_alive),
-        intake.router(store, settings),
+        intake.router(store, latest),
         login.router(access),
-        safety_routes.router(store, settings),
-        quality_routes.router(store, settings),
+        safety_routes.router(store, latest),
+        quality_routes.router(store, latest),
         page.router(store.rows, banner),
     ):
         app.include_router(routes)

@@ -26,7 +26,7 @@ MAX_REQUESTS = 32
 _MOST_AT_WORK = 2
 
 
-def router(store: Store, settings: Settings) -> APIRouter:
+def router(store: Store, latest: Callable[[], Settings]) -> APIRouter:
     routes = APIRouter()
     admitted = asyncio.Semaphore(MAX_REQUESTS)
     at_work = asyncio.Semaphore(_MOST_AT_WORK)
@@ -52,7 +52,7 @@ def router(store: Store, settings: Settings) -> APIRouter:
             lines = body.removeprefix(b"\xef\xbb\xbf").split(b"\n", MAX_LINES)
             if len(lines) > MAX_LINES and lines[-1]:
                 raise HTTPException(413, f"The body has more than {MAX_LINES:,} lines.")
-            return ingest_lines(store, settings, lines, "http")._asdict()
+            return ingest_lines(store, latest(), lines, "http")._asdict()
 
         return await take(request, handle)
 
@@ -66,11 +66,11 @@ def router(store: Store, settings: Settings) -> APIRouter:
             try:
                 spans = protocol.parse(body, media_type)
             except TooLargeError as error:
-                note_refusal(store, settings, str(error))
+                note_refusal(store, latest(), str(error))
                 return Response(protocol.refusal(str(error), media_type), 413, None, media_type)
             except ValueError as error:
                 return Response(protocol.refusal(str(error), media_type), 400, None, media_type)
-            accepted, rejected = receive(store, settings, spans)
+            accepted, rejected = receive(store, latest(), spans)
             return Response(protocol.receipt(accepted, rejected, media_type), 200, None, media_type)
 
         return await take(request, handle)

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from vqmon.settings import Settings
 from vqmon_engine.ingest.backlog import due_windows, spooled_bytes
 from vqmon_engine.store import Row, Store, StoreError
-from vqmon_model import measures
+from vqmon_model import measures, stale_settings
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _log = logging.getLogger("vqmon.service")
@@ -104,6 +104,11 @@ _FROM_STORE = (
         [],
         {"rejected_events": "Events that are set aside. `vqmon rejected list` shows why."},
         "SELECT count() AS rejected_events FROM dead_letters FINAL",
+    ),
+    _Gauges(
+        [],
+        {"stale_settings": "Processes that have not taken up their changed vqmon.toml."},
+        f"SELECT count() AS stale_settings FROM ({stale_settings.NOTICES})",
     ),
     _Gauges(
         ["reason"],

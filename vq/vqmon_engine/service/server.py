@@ -16,19 +16,21 @@ from vqmon.settings import Settings
 from vqmon_engine.ingest.spool import drain_spool
 from vqmon_engine.jobs.job import Lane
 from vqmon_engine.pipeline.runner import Runner
+from vqmon_engine.reloading import LiveSettings
 from vqmon_engine.serve_settings import ServeSettings
 from vqmon_engine.service.access import Access
 from vqmon_engine.service.app import create_app
-from vqmon_engine.store import Store
+from vqmon_engine.store import Store, StoreError
 
 _log = logging.getLogger("vqmon.service")
 _LOOK_S = 0.25
 # A trickle is stored this often, since an insert costs as much for one call as for a hundred.
 _GATHER_S = 4.2
 _FLOOD_LINES = 2_000
+_WATCH_S = 1
 _RETRY_S = 5
 _GRACE_S = 10
-_WORKERS = {f"vqmon-{name}" for name in ("spool", *get_args(Lane))}
+_WORKERS = {f"vqmon-{name}" for name in ("settings", "spool", *get_args(Lane))}
 
 
 def serve(
@@ -44,12 +46,15 @@ def serve(
     options = settings.section("serve", ServeSettings)
     host = host or options.host
     access = Access(settings, host)
+    live = LiveSettings(settings, "serve")
+    runner = Runner(store, settings, latest=live.look)
     workers: set[threading.Thread] = set()
     app = create_app(
         store,
         settings,
         access,
         banner=banner,
+        latest=lambda: live.current,
         is_alive=lambda: all(worker.is_alive() for worker in workers),
     )
     config = uvicorn.Config(
@@ -65,8 +70,10 @@ def serve(
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_listen(host, options.port if port is None else port))
         stack.enter_context(_stop_on_signal(server))
-        stack.enter_context(Runner(store, settings).in_background())
-        stack.enter_context(_thread("spool", lambda: _keep_draining(store, settings, stop)))
+        stack.enter_context(runner.in_background())
+        stack.enter_context(_thread("settings", lambda: _keep_watching(store, live, runner, stop)))
+        stack.callback(stop.set)
+        stack.enter_context(_thread("spool", lambda: _keep_draining(store, live, stop)))
         stack.callback(stop.set)
         workers |= {thread for thread in threading.enumerate() if thread.name in _WORKERS}
         http = stack.enter_context(_thread("http", lambda: server.run([listener])))
@@ -85,12 +92,25 @@ def serve(
             http.join(0.2)
 
 
-def _keep_draining(store: Store, settings: Settings, stop: threading.Event) -> None:
+def _keep_watching(store: Store, live: LiveSettings, runner: Runner, stop: threading.Event) -> None:
+    pause = 0.0
+    while not stop.wait(pause):
+        runner.refresh_settings()
+        try:
+            live.tell(lambda: store)
+            pause = _WATCH_S
+        except StoreError:  # the jobs log that the store is away
+            pause = _RETRY_S
+    with contextlib.suppress(StoreError):
+        live.withdraw(lambda: store)
+
+
+def _keep_draining(store: Store, live: LiveSettings, stop: threading.Event) -> None:
     pause = 0.0
     while not stop.wait(pause):
         try:
             started = time.monotonic()
-            is_trickle = 0 < drain_spool(store, settings, stop) < _FLOOD_LINES
+            is_trickle = 0 < drain_spool(store, live.current, stop) < _FLOOD_LINES
             pause = max(_LOOK_S, is_trickle * (started + _GATHER_S - time.monotonic()))
         except Exception as error:
             _log.warning("Events stay in the spool for now: %s", error)

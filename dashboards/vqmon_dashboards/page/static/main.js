@@ -20,6 +20,11 @@ function complain(message) {
   byId("problem").hidden = !message;
 }
 
+function showNotices(text) {
+  if (byId("notices").textContent !== text) byId("notices").textContent = text;
+  byId("notices").hidden = !text;
+}
+
 function showView() {
   const wanted = views.find(({ id }) => id === param("view")) ?? views[0];
   refill(byId("views"), views.map(({ id, title }) => el("a", {
@@ -110,6 +115,7 @@ async function keepFresh() {
     try {
       if (!views || !document.hidden) {
         pulse = await get("page/pulse");
+        showNotices(pulse.notices.join(" "));
         const now = performance.now();
         const due = pulse.changed !== loadedChange || now > loadedAt + STALE_MS;
         if (!views) await start();

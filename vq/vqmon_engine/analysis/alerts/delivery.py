@@ -102,7 +102,7 @@ def _speaks_for(
     if other.resolved_at is not None:
         grace = _DRIFT_OUTLASTS_S if alert.kind == "drift" else _OUTLASTS_S
         return was_told and now < other.resolved_at + grace
-    is_due = _wants(receiver, other) and not lifecycle.is_silenced(other, silences)
+    is_due = wants(receiver, other) and not lifecycle.is_silenced(other, silences)
     return was_told or (is_due and _urgency(other) < _urgency(alert))
 
 
@@ -117,7 +117,7 @@ def _news(
         # Of one that was over before anyone could be told, such as in imported history, no word.
         is_owed = last.told == "firing" or (last.error and not is_silenced)
         return "resolved" if is_owed else None
-    if not last.told and not _wants(receiver, alert):
+    if not last.told and not wants(receiver, alert):
         return None
     if is_silenced:
         # Alertmanager would go on repeating it.
@@ -125,7 +125,7 @@ def _news(
     return "firing" if last.told != "firing" or repeats else None
 
 
-def _wants(receiver: Receiver, alert: Alert) -> bool:
+def wants(receiver: Receiver, alert: Alert) -> bool:
     is_own = receiver.apps is None or alert.app in (*receiver.apps, "")
     return is_own and receiver.min_severity in ("warning", alert.severity)
 

@@ -18,4 +18,7 @@ def _deliver(context: Context) -> None:
 
 
 job = Job("alerts", tick=_evaluate, lane="watch", every_s=15, idle_s=60, exclusive=True)
-delivery_job = Job("alert_delivery", tick=_deliver, lane="watch", idle_s=5, exclusive=True)
+delivery_job = Job(
+    "alert_delivery", tick=_deliver, lane="watch", idle_s=5, exclusive=True,
+    calls_out=lambda settings: True,
+)  # fmt: skip

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from vqmon.errors import VqmonError
+from vqmon.settings import Settings
 from vqmon_engine.jobs import Context, Job, Windows
 from vqmon_engine.pillars.quality import verdicts
 from vqmon_engine.pillars.quality.llm import ChatModel
@@ -17,6 +18,7 @@ _CALLS_A_RUN = 200
 _WAIT_S = 86_400  # a call that the budget did not reach in this time is left out
 _LEAST_PAIRED_CHARS = 12  # "go on" is not the same request in two conversations
 _LABELS = ("ts", "call_id", "app", "name", "model", "variants", "weight", "output_chars")
+_QUEUED = f"FROM judge_queue FINAL WHERE NOT done AND arrived > now() - {_WAIT_S}"
 
 _CALLS = """
 SELECT
@@ -54,6 +56,14 @@ class _Question(NamedTuple):
     versus_chars: int = 0
 
 
+def is_configured(settings: Settings) -> bool:
+    return bool(settings.section("judge", JudgeSettings).judges())
+
+
+def queued(store: Store) -> int:
+    return int(store.value(f"SELECT count() {_QUEUED}"))
+
+
 def _enqueue(context: Context, windows: Windows) -> None:
     options = context.settings.section("judge", JudgeSettings)
     if not options.judges():
@@ -82,8 +92,7 @@ def _judge(context: Context) -> None:
     deadline = time.monotonic() + _RUN_S
     # In random order, so that what a short budget reaches is still a fair sample.
     waiting = store.rows(f"""
-        SELECT ts, call_id, prompt, contender FROM judge_queue FINAL
-        WHERE NOT done AND arrived > now() - {_WAIT_S}
+        SELECT ts, call_id, prompt, contender {_QUEUED}
         ORDER BY sipHash64('turn', call_id) LIMIT {_CALLS_A_RUN}""")
     for entry in waiting:
         if not _judge_call(store, options, panel, entry, deadline):
@@ -155,4 +164,7 @@ def _read_swapped(answer: str | None) -> float | None:
     return None if verdict is None else 1 - verdict
 
 
-job = Job("judge", _enqueue, tick=_judge, lane="text", every_s=30, idle_s=30, exclusive=True)
+job = Job(
+    "judge", _enqueue, tick=_judge, lane="text", every_s=30, idle_s=30, exclusive=True,
+    calls_out=is_configured,
+)  # fmt: skip

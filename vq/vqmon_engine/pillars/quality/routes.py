@@ -26,6 +26,7 @@ It takes the same query as GET, but for `category` and `limit`, and returns `{"f
 A bad request gets 400 or 422, with the cause in `detail`.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query
@@ -48,11 +49,11 @@ class _Label(BaseModel):
     label: StrictBool | None
 
 
-def router(store: Store, settings: Settings) -> APIRouter:
+def router(store: Store, latest: Callable[[], Settings]) -> APIRouter:
     routes = APIRouter()
 
     def review(start: str | None, end: str | None, app: str | None) -> Review:
-        return Review(store, settings, *parse_period(start, end), app or None)
+        return Review(store, latest(), *parse_period(start, end), app or None)
 
     @routes.get("/api/review")
     def next_samples(

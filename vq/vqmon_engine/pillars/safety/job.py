@@ -4,6 +4,7 @@ from vqmon.errors import VqmonError
 from vqmon_engine.jobs import Context, Job
 from vqmon_engine.pillars.safety.cascade import Cascade
 from vqmon_engine.pillars.safety.flags import find_in_flags
+from vqmon_engine.pillars.safety.settings import SafetySettings
 from vqmon_engine.pillars.safety.text import check_text
 
 
@@ -19,4 +20,5 @@ flags_job = Job(
 text_job = Job(
     "safety_text", check_text, output="checks", tick=_report_problems,
     lane="text", every_s=30, reads_events=True,
+    calls_out=lambda settings: settings.section("safety", SafetySettings).calls_out(),
 )  # fmt: skip

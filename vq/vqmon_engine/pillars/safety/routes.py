@@ -7,7 +7,7 @@ An unknown id gets 404, and a bad body 422.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException
@@ -38,11 +38,11 @@ class _FalseAlarm(BaseModel):
     undo: bool = False
 
 
-def router(store: Store, settings: Settings) -> APIRouter:
+def router(store: Store, latest: Callable[[], Settings]) -> APIRouter:
     routes = APIRouter()
 
     def with_prevention(incident: dict[str, Any]) -> dict[str, Any]:
-        return incident | {"prevention": incidents.prevention(store, settings, incident)}
+        return incident | {"prevention": incidents.prevention(store, latest(), incident)}
 
     @routes.get("/api/incidents/{incident_id}")
     def show(incident_id: str) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def router(store: Store, settings: Settings) -> APIRouter:
         with _as_http_errors():
             found = false_alarms.of_call(store, **body.model_dump(exclude={"undo"}))
             (false_alarms.restore if body.undo else false_alarms.mark)(store, found)
-            return {"prevention": offers(false_alarms.kinds(store, found), settings)}
+            return {"prevention": offers(false_alarms.kinds(store, found), latest())}
 
     return routes
 

@@ -52,5 +52,8 @@ class SafetySettings(Section):
             return self.max_checks or 1_000
         return self.max_checks or (5_000 if with_harm_model else 30_000)
 
+    def calls_out(self) -> bool:
+        return self.judge or self.moderation is not None
+
     def restricts_tools(self) -> bool:
         return bool(self.forbidden_tools) or self.allowed_tools is not None

@@ -69,8 +69,6 @@ def fetch(store: Store, feed: Feed, start: float, end: float) -> int:
 
 
 def keep_up(context: Context) -> None:
-    store = context.store
-    grid.adopt_basis(store, context.settings)
     if not is_configured(context.settings):
         return
     from vqmon_engine.pillars.footprint.carbon.providers import Refused

@@ -2,7 +2,8 @@
 
 from vqmon_engine.jobs import Context, Job, Windows
 from vqmon_engine.pillars.footprint.carbon.emissions import Intensities, grams
-from vqmon_engine.pillars.footprint.carbon.fetching import keep_up
+from vqmon_engine.pillars.footprint.carbon.fetching import is_configured, keep_up
+from vqmon_engine.pillars.footprint.carbon.grid import adopt_basis
 
 
 def _cost_idle(context: Context, windows: Windows) -> None:
@@ -31,5 +32,12 @@ def _cost_idle(context: Context, windows: Windows) -> None:
 
 
 # Not in the lane of the figures or the alerts, which a slow provider must not hold up.
-fetch_job = Job("grid", tick=keep_up, lane="text", idle_s=300, exclusive=True, reads_events=True)
+basis_job = Job(
+    "grid_basis", tick=lambda context: adopt_basis(context.store, context.settings),
+    lane="text", idle_s=300, exclusive=True, reads_events=True,
+)  # fmt: skip
+fetch_job = Job(
+    "grid", tick=keep_up, lane="text", idle_s=300, exclusive=True, reads_events=True,
+    calls_out=is_configured,
+)  # fmt: skip
 idle_job = Job("idle", _cost_idle, output="overheads", every_s=30, reads_events=True)

@@ -5,8 +5,6 @@ from vqmon_engine.pillars.cost.rates import listed_endpoint
 from vqmon_engine.pillars.footprint.energy.settings import Pool, Pools
 from vqmon_engine.store import Store
 
-_AGAIN = "then run `vqmon compute --since 30d`."
-
 
 def pool_advice(store: Store, settings: Settings, pool: str, endpoint: str) -> str:
     """What a self-hosted model still lacks for a cost: a pool, samples or a price."""
@@ -16,7 +14,7 @@ def pool_advice(store: Store, settings: Settings, pool: str, endpoint: str) -> s
         where = f'under [endpoints."{endpoint}"]' if endpoint else "to vqmon.monitor"
         return (
             f'Add pool = "NAME" {where}, and run `vqmon agent --pool NAME` on the model\'s host, '
-            "with or without a GPU. Or price its tokens with [[prices.overrides]]."
+            "with or without a GPU."
         )
     methods = store.column(
         "SELECT method FROM raw_gpu WHERE pool = {pool:String} LIMIT 1", pool=pool
@@ -24,15 +22,15 @@ def pool_advice(store: Store, settings: Settings, pool: str, endpoint: str) -> s
     if not methods:
         return (
             f"Its pool was never sampled. Run `vqmon agent --pool {pool}` on the model's host, "
-            "with or without a GPU. Earlier calls can be priced only with [[prices.overrides]]."
+            "with or without a GPU. That gives no cost to earlier calls."
         )
     table = settings.section("pools", Pools).get(pool) or Pool()
     if table.usd_per_hour is None and not (table.owned and table.electricity_usd_per_kwh):
         unit = "cpu" if (methods[0] or "").startswith("cpu_") else "gpu"
-        return f"Its pool has no price. Set {unit}_usd_per_hour under [pools.{pool}], {_AGAIN}"
+        return f"Its pool has no price. Set {unit}_usd_per_hour under [pools.{pool}]."
     return (
-        f"The pool {pool} has a price and samples. If the price is newer than the calls, {_AGAIN} "
-        "Otherwise the agent was not running, or its clock is off."
+        f"The pool {pool} has a price and samples, so the agent was not running during these "
+        "calls, or its clock is off."
     )
 
 
