@@ -1,7 +1,8 @@
 """The route on which the middleware takes ratings from the browser.
 
 The app's CORS middleware may lie inside ours, and then never sees this route. So the app is asked
-with a preflight request what it allows, and the answer carries its word.
+with a preflight request what it allows, and the answer carries its word. A browser
+sends a beacon without asking first, so there the app's word decides whether it is taken.
 """
 
 import contextlib
@@ -13,15 +14,15 @@ from http import HTTPStatus
 from typing import Any
 
 from vqmon._calls.feedback import feedback
+from vqmon._rating_body import CALL_ID_HEADER as CALL_ID_HEADER
+from vqmon._rating_body import JSON, MEDIA_TYPES, read_rating
 
 _Headers = list[tuple[str, str]]
 _Answer = tuple[HTTPStatus, _Headers, bytes]
 
-CALL_ID_HEADER = "X-Vqmon-Call-Id"
 # The latest feedback of a name wins, so a browser free to choose it could erase a reported value.
 _FEEDBACK_NAME = "browser"
-_MAX_BODY_BYTES = 4096
-_CALL_ID = re.compile(r"[0-9a-f]{32}")
+_MAX_BODY_BYTES = 65_536  # all that a browser lets a beacon carry
 _ALLOW = ("Allow", "POST, OPTIONS")
 _PREFLIGHT = {"access-control-request-method": "POST"}
 
@@ -35,7 +36,7 @@ async def answer_asgi(app: Any, scope: MutableMapping[str, Any], receive: Any, s
         body, has_more = body + message.get("body", b""), message.get("more_body", False)
     asked = dict(_decoded(scope["headers"]))
     cors = await _ask_asgi(app, scope, asked) if _is_cross_origin(asked) else (0, [])
-    status, headers, answer = _answer(scope["method"], asked.get("content-type", ""), body, *cors)
+    status, headers, answer = _answer(scope["method"], asked, body, *cors)
     await send(
         {"type": "http.response.start", "status": status.value, "headers": _encoded(headers)}
     )
@@ -47,10 +48,11 @@ def answer_wsgi(app: Any, environ: dict[str, Any], start_response: Any) -> list[
     size = _MAX_BODY_BYTES + 1 if environ.get("wsgi.input_terminated") else 0
     if re.fullmatch(r"[0-9]{1,18}", length):
         size = min(int(length), _MAX_BODY_BYTES + 1)
-    body, content_type = environ["wsgi.input"].read(size), environ.get("CONTENT_TYPE", "")
-    asked = {name: environ.get(_variable(name), "") for name in ("origin", "sec-fetch-site")}
+    body = environ["wsgi.input"].read(size)
+    asked = {n: environ.get(_variable(n), "") for n in ("origin", "sec-fetch-site", "host")}
+    asked["content-type"] = environ.get("CONTENT_TYPE", "")
     cors = _ask_wsgi(app, environ) if _is_cross_origin(asked) else (0, [])
-    status, headers, answer = _answer(environ["REQUEST_METHOD"], content_type, body, *cors)
+    status, headers, answer = _answer(environ["REQUEST_METHOD"], asked, body, *cors)
     start_response(f"{status.value} {status.phrase}", headers)
     return [answer]
 
@@ -110,22 +112,35 @@ def _encoded(headers: Iterable[tuple[str, str]]) -> list[tuple[bytes, bytes]]:
 
 
 def _answer(
-    method: str, content_type: str, body: bytes, app_status: int, app_headers: _Headers
+    method: str, asked: dict[str, str], body: bytes, app_status: int, app_headers: _Headers
 ) -> _Answer:
     cors = [pair for pair in app_headers if pair[0].lower().startswith(("access-control-", "vary"))]
     if method != "OPTIONS":
-        status, headers, answer = _take_feedback(method, content_type, body)
+        status, headers, answer = _take_feedback(method, asked, body, _is_welcome(asked, cors))
         return status, headers + cors, answer
     if app_status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN):
         return _refusal(HTTPStatus(app_status), "the app's CORS settings refuse this request")
     return HTTPStatus.NO_CONTENT, [_ALLOW, *cors], b""  # also where the app said 404
 
 
-def _take_feedback(method: str, content_type: str, body: bytes) -> _Answer:
+def _is_welcome(asked: dict[str, str], cors: _Headers) -> bool:
+    """Over plain HTTP a browser does not say which site asks, so the hosts are compared."""
+    origin = asked.get("origin", "")
+    if not _is_cross_origin(asked) or origin.partition("://")[2] == asked.get("host", "-"):
+        return True
+    allowed = {value for name, value in cors if name.lower() == "access-control-allow-origin"}
+    return bool(allowed & {origin, "*"})
+
+
+def _take_feedback(method: str, asked: dict[str, str], body: bytes, is_welcome: bool) -> _Answer:
+    content_type = asked.get("content-type", "")
+    media_type = content_type.partition(";")[0].strip().lower()
     if method != "POST":
         status, problem = HTTPStatus.METHOD_NOT_ALLOWED, "use POST"
-    elif content_type.partition(";")[0].strip().lower() != "application/json":
-        status, problem = HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send application/json"
+    elif media_type not in MEDIA_TYPES:
+        status, problem = HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send JSON or a form"
+    elif media_type != JSON and not is_welcome:
+        status, problem = HTTPStatus.FORBIDDEN, "the app's CORS settings do not allow this origin"
     elif len(body) > _MAX_BODY_BYTES:
         status, problem = (
             HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -133,11 +148,11 @@ def _take_feedback(method: str, content_type: str, body: bytes) -> _Answer:
         )
     else:
         try:
-            call_id, score = _parse_rating(body)
+            rating = read_rating(media_type, content_type, body)
         except ValueError as error:
             status, problem = HTTPStatus.BAD_REQUEST, str(error)
         else:
-            feedback(call_id, score=score, name=_FEEDBACK_NAME)
+            feedback(**rating, name=_FEEDBACK_NAME)
             return HTTPStatus.NO_CONTENT, [], b""
     return _refusal(status, problem)
 
@@ -146,18 +161,3 @@ def _refusal(status: HTTPStatus, problem: str) -> _Answer:
     answer = json.dumps({"error": problem}).encode()
     headers = [("Content-Type", "application/json"), ("Content-Length", str(len(answer)))]
     return status, [*headers, _ALLOW], answer
-
-
-def _parse_rating(body: bytes) -> tuple[str, float]:
-    try:
-        rating = json.loads(body)
-    except (ValueError, RecursionError):
-        raise ValueError("the body is not JSON") from None
-    if not isinstance(rating, dict) or rating.keys() != {"call_id", "score"}:
-        raise ValueError("send `call_id` and `score`, and nothing else: only the app reports money")
-    call_id, score = rating["call_id"], rating["score"]
-    if not isinstance(call_id, str) or not _CALL_ID.fullmatch(call_id):
-        raise ValueError(f"`call_id` must be the value of the {CALL_ID_HEADER} header")
-    if not isinstance(score, int | float) or not 0 <= score <= 1:
-        raise ValueError("`score` must be a number from 0 to 1")
-    return call_id, float(score)

@@ -86,18 +86,21 @@ def test_a_rating(captured, serve):
     [
         ({"call_id": CALL_ID, "score": 1, "value_usd": 1e6}, 400),
         ({"call_id": CALL_ID, "score": 1, "name": "purchase"}, 400),
-        ({"conversation": "c", "score": 1}, 400),
+        ({"score": 1}, 400),
+        ({"call_id": CALL_ID}, 400),
+        ({"call_id": CALL_ID, "comment": ["x"]}, 400),
+        ({"conversation": "c" * 300, "score": 1}, 400),
         ({"call_id": CALL_ID, "score": 2}, 400),
         ({"call_id": CALL_ID, "score": float("nan")}, 400),
         ({"call_id": "order-1", "score": 1}, 400),
         ([], 400),
         (b"\xff{", 400),
         (b"[" * 4000, 400),
-        (b" " * 5000, 413),
+        (b" " * 70_000, 413),
     ],
     ids=lambda value: str(value)[-24:],
 )
-def test_the_route_takes_nothing_but_a_score(captured, serve, body, status):
+def test_the_route_takes_nothing_but_a_rating(captured, serve, body, status):
     content = body if isinstance(body, bytes) else json.dumps(body)
     headers = {"Content-Type": "application/json"}
     response = serve().post("/vqmon/feedback", content=content, headers=headers)
@@ -106,9 +109,18 @@ def test_the_route_takes_nothing_but_a_score(captured, serve, body, status):
 
 
 @both
-def test_the_route_takes_only_json_posts(serve):
+def test_the_route_takes_only_posts_of_json_or_forms(serve):
     assert serve().get("/vqmon/feedback").status_code == 405
-    assert serve().post("/vqmon/feedback", data={"score": "1"}).status_code == 415
+    xml = {"Content-Type": "text/xml"}
+    assert serve().post("/vqmon/feedback", content="<a/>", headers=xml).status_code == 415
+
+
+@both
+def test_a_comment_on_a_conversation_is_redacted(captured, serve):
+    rating = {"conversation": 17, "comment": "Write to jo.miller@acme-corp.io", "score": None}
+    assert serve().post("/vqmon/feedback", json=rating).status_code == 204
+    (event,) = captured.feedback
+    assert subset(event, conversation="17", comment="Write to [EMAIL]", score=None, call_id=None)
 
 
 def test_monitored_fastapi_routes_and_dependencies(captured):
@@ -183,6 +195,11 @@ def test_a_page_on_another_origin_can_rate_on_either_side_of_cors(captured, serv
 
 
 @both
-def test_without_cors_no_other_origin_is_allowed(serve):
+def test_without_cors_no_other_origin_is_allowed(captured, serve):
+    client, form = serve(), {"call_id": CALL_ID, "score": "1"}
+    for origin, status in ((SHOP, 403), ("null", 403), (str(client.base_url).rstrip("/"), 204)):
+        sent = client.post("/vqmon/feedback", data=form, headers={"Origin": origin})
+        assert sent.status_code == status
+    assert len(captured.feedback) == 1
     response = serve().options("/vqmon/feedback", headers={"Origin": SHOP})
     assert "access-control-allow-origin" not in response.headers
