@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from vqmon._calls.settings import KeepTextSettings
 from vqmon._delivery.destinations import LOCAL, by_name, exporter_class, is_spooled, name_of
 from vqmon._delivery.spool import Spool
 from vqmon.errors import SettingsError, VqmonError
@@ -72,6 +73,8 @@ def _configuration(settings: Settings) -> Iterator[Check]:
     users = "hashed" if settings.user_key else "stored as given"
     kept = f"{settings.sample_rate * 100:g}%"
     yield Check("settings", "ok", f"Text is kept for {kept} of conversations. Users are {users}.")
+    if hours := settings.section("keep_text", KeepTextSettings).hold_hours:
+        yield Check("settings", "ok", f"Other text is held {hours:g} h, and kept if it matters.")
     if settings.disabled:
         yield Check("settings", "problem", "`disabled` is on, so apps record nothing.")
 
@@ -140,6 +143,7 @@ def _stored(settings: Settings) -> Iterator[Check]:
         yield from _unpriced(store, settings)
         yield from _without_requests(store)
         yield from _untimed(store)
+        yield from _overdue_text(store)
         yield from _unmatched(store)
         yield from (Check("energy", "note", note) for note in estimated_pools(store))
         yield from _feedback(store)
@@ -271,6 +275,12 @@ def _untimed(store: Store) -> Iterator[Check]:
     if count := store.value("SELECT sum(calls) - sum(timed) FROM call_sums WHERE grain = 86400"):
         told = "They are in no latency figure, miss no objective, and get no share of GPU energy."
         yield Check("latency", "note", f"Calls that came without `duration_s`: {count:,}. {told}")
+
+
+def _overdue_text(store: Store) -> Iterator[Check]:
+    if count := store.value("SELECT count() FROM held_text WHERE expires < now() - 3600"):
+        told = f"The held text of {count:,} calls is over an hour past its time."
+        yield Check("text", "problem", f"{told} `vqmon serve` or `vqmon compute` drops it.")
 
 
 def _unmatched(store: Store) -> Iterator[Check]:

@@ -24,6 +24,7 @@ READERS = {
     "units": ("users", "score", "experiments"),
     "traffic": ("drift",),
     "latest": ("outcomes",),
+    "held": ("kept_text",),  # the ids are of units
     # Posted by other jobs and by commands
     "spans": (FOLD,),  # hidden or corrected
     "checks": (FOLD,),

@@ -37,6 +37,8 @@ def write_events(insert: Insert, events: Sequence[Event]) -> None:
         if batch:
             insert(table, encode_events(batch))
             posted += _tasks_for(batch)
+    if held := [_held_row(event) for event in events if type(event) is Call and event.held]:
+        insert("inbox_held", _encode_lines(held))
     # Last, so that a job that sees the task also sees the rows.
     if posted:
         insert("tasks", _encode_lines(posted))
@@ -54,6 +56,12 @@ def write_rejected(insert: Insert, rejected: Iterable[Rejected]) -> None:
     ]
     if rows:
         insert("dead_letters", _encode_lines(rows))
+
+
+def _held_row(call: Call) -> dict[str, object]:
+    assert call.held
+    ts = time_text(cast(float, call.ts))
+    return {"ts": ts, "id": call.id, "user": call.user, **msgspec.structs.asdict(call.held)}
 
 
 def _tasks_for(batch: Sequence[Event]) -> Iterator[tasks.Task]:

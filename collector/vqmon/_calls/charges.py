@@ -40,6 +40,10 @@ def for_job(request: RequestFacts, row: Row) -> list[Row]:
             return []
         row = {name: value for name, value in row.items() if name not in _ASKERS}
         row |= {name: waiting[name] for name in (*_ASKERS, *_ASKED) if name in waiting}
+        # Whether its text is in the sample is for the call that asked to say.
+        if "held" in waiting:
+            answer = {"output_text": row.pop("output_text")} if "output_text" in row else {}
+            row["held"] = answer | row.get("held", {}) | waiting["held"]
         if waiting.get("flags"):
             row["flags"] = sorted({*waiting["flags"], *row.get("flags", ())})
     _jobs[key] = row if reading.is_pending else None

@@ -10,7 +10,7 @@ class Config:
     def __init__(self) -> None:
         # Imported here, so that `import vqmon` does not load pydantic.
         from vqmon._calls.endpoints import Endpoints
-        from vqmon._calls.settings import CaptureSettings
+        from vqmon._calls.settings import CaptureSettings, KeepTextSettings
         from vqmon._calls.text import storable
         from vqmon._redaction import RedactionSettings, flags_for
 
@@ -25,6 +25,7 @@ class Config:
         self.storable = storable
         self.short_texts: dict[str, str] = {}  # redacted tags: the same few come again and again
         self.sample_rate = settings.sample_rate
+        self.hold_s = 3600 * settings.section("keep_text", KeepTextSettings).hold_hours
         self.user_key = settings.user_key.get_secret_value() if settings.user_key else None
         self.zone = label(settings.zone)
         self.pool_has_zone = settings.pool_has_zone

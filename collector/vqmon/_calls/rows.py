@@ -30,6 +30,7 @@ _GIVEN_LABELS = (
     "finish_reason",
 )
 _GIVEN_NUMBERS = (*COUNTS, *AMOUNTS, "ttft_s", "logprob_mean")
+_TEXTS = ("input_text", "output_text", "system_text", "context_text")
 _NO_PROMPT = Prompt()
 
 
@@ -340,8 +341,9 @@ def _add_text(
     if arguments:  # first, so that long tool results do not push them past the cut
         context = f"{arguments}\n{context}" if context else arguments
     is_kept = _is_sampled(call)
-    share = scan_share((call.root or call).key) if config.scan_outputs or is_kept else 1
-    if share and (config.scan_outputs or is_kept):
+    is_scanned = config.scan_outputs or is_kept
+    share = scan_share((call.root or call).key) if is_scanned or config.hold_s else 1
+    if share and is_scanned:
         said, typed = output and output[:MAX_HELD_CHARS], asked and asked[:MAX_SCANNED_INPUT]
         if returned and returned is not output and returned not in (said or ""):
             said = f"{said or ''}\n{returned}"  # the function added to what the model wrote
@@ -359,15 +361,10 @@ def _add_text(
             if share < 1 or not config.scan_outputs:
                 row["scan_rate"] = share * (1 if config.scan_outputs else config.sample_rate)
     row["sample_rate"] = config.sample_rate * (share or 1)
-    if is_kept and share:
-        for name, text in (
-            ("input_text", asked),
-            ("output_text", output),
-            ("system_text", system),
-            ("context_text", context),
-        ):
-            if text:
-                row[name] = config.storable(text, config.max_text_chars)
+    if share and (is_kept or config.hold_s):
+        texts = zip(_TEXTS, (asked, output, system, context), strict=True)
+        kept = {name: config.storable(text, config.max_text_chars) for name, text in texts if text}
+        row |= kept if is_kept or not kept else {"held": {"hold_s": config.hold_s, **kept}}
 
 
 def _contacts(call: CallFacts) -> set[str] | None:

@@ -10,7 +10,7 @@ Event = dict[str, Any]
 
 _MAX_EVENT_BYTES = 1_000_000  # as in vqmon.events, whose classes an app need not build
 _MAX_DEPTH = 8
-_TEXTS = ("input_text", "output_text", "system_text", "context_text")
+_TEXTS = ("input_text", "output_text", "system_text", "context_text", "held")
 _encoder = msgspec.json.Encoder()
 
 

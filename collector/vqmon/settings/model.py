@@ -16,6 +16,7 @@ T = TypeVar("T")
 SDK_SECTIONS = {
     "capture": "vqmon._calls.settings:CaptureSettings",
     "gpu": "vqmon._gpu.settings:GpuSettings",
+    "keep_text": "vqmon._calls.settings:KeepTextSettings",
     "redaction": "vqmon._redaction.settings:RedactionSettings",
     "spool": "vqmon._delivery.settings:SpoolSettings",
 }

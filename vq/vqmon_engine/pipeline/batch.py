@@ -61,6 +61,8 @@ class Deriver:
                 "raw_outcomes" not in planned.empty,
             )
         )
+        if "held_text" not in planned.empty:
+            posted += following.for_held_text(changes, unit_rows)
         # Until the job has run, these would have no imputed value.
         days = {
             (row.bucket // _DAY_S * _DAY_S, row.place[APP], row.place[POOL]) for row in unit_rows

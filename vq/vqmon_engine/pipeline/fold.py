@@ -17,7 +17,7 @@ from vqmon_model.tasks import FOLD, Task
 _INPUTS = (
     "raw_calls", "call_index", "spans", "duplicate_calls", "awaited", "raw_feedback",
     "outcome_links", "raw_findings", "text_checks", "call_checks", "call_energy", "grid_points",
-    "review_labels", "judge_verdicts",
+    "review_labels", "judge_verdicts", "held_text",
 )  # fmt: skip
 
 # Most stores never use these. Each is given with the table through which it is written.
@@ -26,6 +26,7 @@ _OFTEN_EMPTY = {
     "awaited": "awaited",
     "raw_outcomes": "inbox_outcomes",
     "outcome_links": "outcome_links",
+    "held_text": "inbox_held",
 }
 
 
@@ -56,6 +57,8 @@ class _Fold:
         store.sync(*_INPUTS)
         planned = work.plan(store, waiting)
         planned.empty = [name for name in self._empty if _OFTEN_EMPTY[name] not in self._written]
+        if "held_text" not in planned.empty and not store.value("SELECT count() FROM held_text"):
+            planned.empty.append("held_text")
         sent = [key for key in planned.sent if key[1] not in planned.ids["rebuild"]]
         if sent and "spans" not in planned.empty and store.value("SELECT count() FROM spans"):
             spans.settle(store, Windows.of_calls(sent))

@@ -7,6 +7,7 @@ from vqmon_engine.pillars.safety import marks
 from vqmon_engine.pipeline.ledger import Change
 from vqmon_engine.pipeline.linking import bucket_of
 from vqmon_engine.pipeline.reading import Sent
+from vqmon_engine.pipeline.tallies import unit_of
 from vqmon_model import tasks
 from vqmon_model.facts import Fact, UnitRow
 from vqmon_model.tasks import Keys, Task
@@ -14,6 +15,13 @@ from vqmon_model.tasks import Keys, Task
 
 def _incidents(fact: Fact | None) -> bool:
     return fact is not None and any(one.is_incident for one in marks.parse(fact.mark).found)
+
+
+def for_held_text(changes: Sequence[Change], rows: Sequence[UnitRow]) -> Iterator[Task]:
+    """Any unit that has changed may have begun to matter."""
+    units = {row.unit: row.ts_us for row in rows}
+    units |= {unit_of(new): new.ts_us for _, new in changes if new}
+    return tasks.for_ids("held", [(ts_us, unit) for unit, ts_us in units.items()])
 
 
 def tasks_after(

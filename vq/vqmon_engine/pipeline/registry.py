@@ -19,6 +19,8 @@ JOBS = (
     "vqmon_engine.pillars.quality.job:job",
     "vqmon_engine.pillars.safety.incidents:job",
     "vqmon_engine.pillars.quality.judge:job",
+    "vqmon_engine.pipeline.kept_text:job",
+    "vqmon_engine.pipeline.kept_text:expiry_job",
     "vqmon_engine.pipeline.rates:job",
     "vqmon_engine.pipeline.users:job",
     "vqmon_engine.analysis.drift.job:job",

@@ -5,7 +5,7 @@ from typing import Any
 
 from vqmon._calls.endpoints import Endpoints
 from vqmon._calls.identity import fraction
-from vqmon._calls.settings import CaptureSettings
+from vqmon._calls.settings import CaptureSettings, KeepTextSettings
 from vqmon._health import output_health
 from vqmon._redaction import RedactionSettings
 from vqmon.events import MAX_LABEL_CHARS, Call
@@ -19,7 +19,13 @@ from vqmon_exporters.otel import names
 SOURCE = "otlp"
 _KINDS = {operation: kind for kind, known in names.OPERATIONS.items() for operation in known}
 _PROVIDERS = {name: id_ for id_, known in names.PROVIDERS.items() for name in known}
-_OWN_FIELDS = set(Call.__struct_fields__) - {"v", "source", *names.MAPS, *privacy.TEXT_FIELDS}
+_OWN_FIELDS = set(Call.__struct_fields__) - {
+    "v",
+    "source",
+    "held",
+    *names.MAPS,
+    *privacy.TEXT_FIELDS,
+}
 _LABELS = ("app", "name", "release", "environment", "user", "conversation", "error_type")
 # Of one id the earliest copy stays, and the SDK's own event is the fuller one.
 _AFTER_THE_ORIGINAL_S = 3e-6
@@ -36,6 +42,7 @@ class Mapper:
         self._settings = settings
         self._endpoints = Endpoints(settings.endpoints)
         self._most_chars = settings.section("capture", CaptureSettings).max_text_chars
+        self._hold_s = 3600 * settings.section("keep_text", KeepTextSettings).hold_hours
         self._scans_all = settings.section("redaction", RedactionSettings).scan_outputs
 
     def to_event(self, span: Span) -> _Event | None:
@@ -113,11 +120,12 @@ class Mapper:
                 said, texts.input_text, self._settings, event["kind"], *sources
             )
             event["scan_rate"] = 1 if self._scans_all else rate
-        if is_kept:
+        if is_kept or self._hold_s:
+            texts_in = event if is_kept else event.setdefault("held", {"hold_s": self._hold_s})
             for name, text in given.items():
                 # Cut after redaction, which would not know half a secret.
                 whole = privacy.redacted(text[: 2 * self._most_chars + 10_000], self._settings)
-                event[name] = whole[: self._most_chars]
+                texts_in[name] = whole[: self._most_chars]
 
 
 def _kind(attributes: Attributes) -> str | None:
