@@ -16,6 +16,7 @@ def test_every_panel_has_its_shape_and_something_to_show(fortnight):
     assert {title for title, rows in fortnight.items() if not rows} <= {
         "Rule checks",  # these two need settings
         "Judged quality",
+        "What the advice leaves out",
         "How well value is known",  # the demo has a fair sample of ratings
     }
     stats = {title: rows[0] for title, rows in fortnight.items() if rows and "warning" in rows[0]}

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from vqmon_dashboards.catalogue import sql
+from vqmon_dashboards.catalogue import changes, sql
 from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import CALLS, UNITS, amount, columns, figure, percent, text
 from vqmon_model import call_measures as cm
@@ -231,6 +231,8 @@ VIEW = View("value", "Value and cost", "What does it bring, and where does the m
         "How does the cost divide into tokens, GPUs and overheads?", Unit.USD, _items(),
         empty=_NO_PRICES,
     ),
+    changes.ADVICE,
+    changes.ADVICE_NOTES,
     _worth_by("u.name", "Function", "Costliest functions", "Is each function worth its cost?"),
     _worth_by("u.model", "Model", "Costliest models", "Is each model worth its cost?"),
     Panel(

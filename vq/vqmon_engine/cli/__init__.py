@@ -38,6 +38,7 @@ _TASKS = {
         "review": "Label samples, to measure the detectors.",
     },
     "Decide on a change": {
+        "advise": "Rank changes by the dollars and carbon that they would save.",
         "ab": "Compare an experiment's arms, and say whether to ship.",
         "leaderboard": "Rank models and variants by preference.",
         "check": "Exit with 1 on a regression, to gate a release.",

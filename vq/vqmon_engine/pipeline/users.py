@@ -53,4 +53,6 @@ def _lists(grain: int, source: str) -> str:
         QUALIFY place <= {KEPT[grain]}"""
 
 
-job = Job("users", _note, tick=_refresh, lane="watch", every_s=120, idle_s=900, rest=20)
+job = Job(
+    "users", _note, tick=_refresh, lane="watch", every_s=120, idle_s=900, rest=20, wakes=("advice",)
+)

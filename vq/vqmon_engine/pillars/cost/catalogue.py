@@ -80,6 +80,15 @@ def model_ids(*providers: str) -> list[str]:
     return [model.id for known in listed for model in known.models]
 
 
+def on_sale(provider: str) -> list[str]:
+    """The models of a provider and of the makers that it resells, but for deprecated ones."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    known = {one.id: one for one in get_snapshot().providers}
+    sellers = (provider, *(known[provider].fallback_model_providers or ()))
+    return [model.id for name in sellers for model in known[name].models if not model.deprecated]
+
+
 def provider_at(endpoint: str) -> str:
     from genai_prices.data_snapshot import get_snapshot
 

@@ -13,7 +13,7 @@ from vqmon_engine.pillars.cost.catalogue import Listing
 
 _STANDARD = frozenset(("", "auto", "default", "on_demand", "standard", "unspecified"))
 _PREPAID = frozenset(("provisioned", "reserved", "scale"))
-_DEARER = frozenset(("fast", "performance", "priority", "ultrafast"))
+DEARER_TIERS = frozenset(("fast", "performance", "priority", "ultrafast"))
 _HALF_IN_BATCHES = ("anthropic", "aws", "azure", "fireworks", "google", "groq", "mistral", "openai")
 _TIER_FACTORS = {
     **{(provider, "batch"): 0.5 for provider in _HALF_IN_BATCHES},
@@ -65,7 +65,7 @@ def terms_of(
         context["processing"] = "batch"  # flex costs what a batch does
     elif known_factor is not None:
         factor = known_factor
-    elif tier in _DEARER:
+    elif tier in DEARER_TIERS:
         caveat = f"no rate for the {tier} tier"
     else:  # it may cost less than the standard tier, which is then no bound
         return Terms({}, problem="prepaid capacity" if tier in _PREPAID else "unknown tier")

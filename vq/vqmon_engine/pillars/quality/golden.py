@@ -11,6 +11,9 @@ from vqmon_engine.store import Store
 from vqmon_engine.times import iso
 from vqmon_model.facts import PROBLEMS
 
+# What stands in stored text for a redacted value, and for an image or a file.
+PLACEHOLDER = r"\[[A-Z][A-Z0-9_]+\]"
+MEDIA_NOTE = r"\[(?:image|audio|video|file)\]|\[[\w.+/-]+, (?:over )?[\d,]+ bytes\]"
 _TEXTS = ("system_text", "context_text", "input_text", "output_text")
 _SPARES = 4  # candidates read for each place, as some turn out to be near-duplicates
 _ALIKE = 0.8  # the share of words that two prompts must have in common to count as one

@@ -1,0 +1,28 @@
+"""Changes to try: what `vqmon advise` suggests, and what `vqmon replay` found."""
+
+from vqmon_dashboards.catalogue import sql
+from vqmon_dashboards.catalogue.model import Kind, Panel, Unit
+
+ADVICE = Panel(
+    "advice", Kind.TABLE, "What to change",
+    "What would save the most in a month, by the last 7 days, whatever the range? Savings overlap, "
+    "and none says that quality will hold. vqmon advise lists all.",
+    Unit.TEXT,
+    sql.finish(f"""
+        SELECT concat(a.target, ': ', a.change) AS "Change", a.saving_usd AS "Dollars",
+            a.saving_g AS "Carbon", a.assumption AS "Assumes", a.test AS "Test"
+        FROM advice AS a FINAL WHERE {sql.chosen("a", "app", "model")} ORDER BY a.rank LIMIT 5"""),
+    width=24, units={"Dollars": Unit.USD, "Carbon": Unit.GRAMS},
+    empty="No change worth making was found in the last 7 days. vqmon advise says what it lacks.",
+)  # fmt: skip
+
+ADVICE_NOTES = Panel(
+    "advice-notes", Kind.NOTICE, "What the advice leaves out",
+    "What could the savings not take into account?", Unit.TEXT,
+    sql.finish("""
+        SELECT concat('Advice of ', formatDateTime(a.ts, '%F %R'), ' UTC. ',
+            arrayStringConcat(a.notes, ' ')) AS warning
+        FROM advice AS a FINAL
+        WHERE a.rank = 1 AND (notEmpty(a.notes) OR a.ts < now() - 86400)"""),
+    width=24, empty="Nothing to note.",
+)  # fmt: skip

@@ -1,0 +1,1 @@
+"""What a change would save, from stored traffic and without any request."""

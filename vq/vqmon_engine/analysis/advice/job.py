@@ -1,0 +1,40 @@
+"""Keeps the last week's advice for the page and Grafana. It reads every call, so it runs seldom."""
+
+from dataclasses import asdict
+
+from vqmon_engine.analysis.advice.ranking import advise
+from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.analysis.advice.workloads import DAY_S
+from vqmon_engine.jobs import Context, Job
+from vqmon_model.where import Where
+
+_WEEK_S = 7 * DAY_S
+_REST_S = 6 * 3600
+_CHANGED_SHARE = 0.1  # of the week's requests or cost: so much does not wait for the rest to end
+
+
+def _refresh(context: Context) -> None:
+    store, start = context.store, max(context.now - _WEEK_S, 0)
+    [totals] = store.rows(
+        f"""
+        SELECT sum(requests) AS all_requests, coalesce(sum(cost_usd), 0) AS all_usd,
+            sumIf(requests, bucket >= {{since:Time}} AS is_recent) AS week_requests,
+            coalesce(sumIf(cost_usd, is_recent), 0) AS week_usd
+        FROM call_sums WHERE grain = {DAY_S}""",
+        since=start // DAY_S * DAY_S,
+    )
+    last = store.load_state("advice") or dict.fromkeys([*totals, "at"], 0)
+    new = {name: totals[f"all_{name}"] - last[f"all_{name}"] for name in ("requests", "usd")}
+    share = _CHANGED_SHARE if 0 <= context.now - last["at"] < _REST_S else 1e-9
+    is_due = any(abs(more) > share * last[f"week_{name}"] for name, more in new.items())
+    if not is_due and new["requests"] >= 0:  # what was deleted must not linger here
+        return
+    report = advise(context, Scope(start, context.now, Where()))
+    shared = {"ts": context.now, "notes": report.notes}
+    rows = [{"rank": n, **asdict(one), **shared} for n, one in enumerate(report.advice, 1)]
+    store.replace_rows("advice", "1", rows)
+    store.save_state("advice", totals | {"at": context.now})
+
+
+# The `users` job wakes it, so that no tasks pile up while it rests.
+job = Job("advice", tick=_refresh, lane="text", every_s=600)

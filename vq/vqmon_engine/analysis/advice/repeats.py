@@ -1,0 +1,62 @@
+"""Requests that were made before, word for word, on the same day."""
+
+from collections.abc import Iterator
+
+from vqmon._calls.text import CUT_MARK
+from vqmon_engine.analysis.advice.caching import THREAD, WEIGHT
+from vqmon_engine.analysis.advice.plans import Change, Plan, Repeats
+from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.analysis.advice.trials import rollout
+from vqmon_engine.analysis.advice.workloads import Workload
+from vqmon_engine.pillars.quality.golden import MEDIA_NOTE, PLACEHOLDER
+from vqmon_engine.store import Store
+from vqmon_engine.store.binding import literal
+from vqmon_engine.wording import percent
+
+# Texts that were redacted or cut can match where the prompts did not. Equal token counts stand
+# for the earlier turns, which are not stored. Text is sampled by conversation: a prompt seen in two
+# was asked as often as its weights say, and one seen in a single one is not known outside it.
+_REPEATS = f"""
+SELECT
+    sum(seen) AS sampled, sum(weight) AS all_requests, sum(weight * input) AS all_input,
+    sum(weight * output) AS all_output, sum(again) AS requests, sum(again * input) AS inputs,
+    sum(again * output) AS outputs, sumIf(seen - 1, seen > 1) AS repeats_seen
+FROM (
+    SELECT
+        count() AS seen, sum({WEIGHT}) AS weight, avg(coalesce(input_tokens, 0)) AS input,
+        avg(coalesce(output_tokens, 0)) AS output,
+        min(thread) != max(thread) AS is_shared,
+        if(is_shared, weight - 1, weight * (seen - 1) / seen) AS again
+    FROM (
+        SELECT *, {THREAD} AS thread,
+            concatWithSeparator('\\0', coalesce(system_text, ''), coalesce(context_text, ''),
+                assumeNotNull(input_text), '') AS text
+        FROM call_events WHERE %s AND sampled AND input_text != '' AND status = 'ok'
+    )
+    GROUP BY toDate(ts), input_tokens, sipHash128(text, toString(params)), if(
+        position(text, '{CUT_MARK}\\0') > 0 OR match(text, {literal(MEDIA_NOTE)})
+            OR match(concat(input_text, coalesce(context_text, '')), {literal(PLACEHOLDER)}),
+        id, '')
+)"""
+_LEAST_SEEN = 5
+
+
+def changes(store: Store, scope: Scope, workload: Workload) -> Iterator[Change]:
+    calls = f"is_request AND {scope.calls} AND {workload.key.sql()}"
+    [found] = store.rows(_REPEATS % calls, **scope.times)
+    if found["repeats_seen"] < _LEAST_SEEN:
+        return
+    share = found["requests"] / found["all_requests"]
+    inputs, outputs = (
+        found[f"{side}s"] / found[f"all_{side}"] if found[f"all_{side}"] else share
+        for side in ("input", "output")
+    )
+    is_sample = found["sampled"] < found["all_requests"]
+    yield Change(
+        "repeats",
+        Plan(repeats=Repeats(share, inputs, outputs)),
+        "Keep answers for a day, and reuse them",
+        f"{'At least ' * is_sample}{percent(share)} of the requests repeat one of the same UTC "
+        f"day, by {found['sampled']:,} with text. The same answer would do, whoever asks.",
+        rollout(workload.key, "reuse"),
+    )

@@ -1,0 +1,108 @@
+"""`vqmon advise`."""
+
+import time
+from dataclasses import asdict
+from enum import StrEnum, auto
+from typing import Annotated
+
+import typer
+from rich.padding import Padding
+from rich.text import Text
+
+from vqmon_engine.analysis.advice.ranking import NO_PROMISE, Advice, Report, advise
+from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli.compute import catch_up
+from vqmon_engine.cli.shell import App, Filters, From, Json, To, out, print_json
+from vqmon_engine.jobs import Context
+from vqmon_engine.settings import load_settings
+from vqmon_engine.store import open_store
+from vqmon_engine.times import iso, parse_period
+from vqmon_engine.wording import mass, percent, usd
+from vqmon_model.where import Where
+
+
+class Rank(StrEnum):
+    USD = auto()
+    CARBON = auto()
+
+
+def command(
+    start: From = None,
+    end: To = None,
+    app: App = None,
+    where: Filters = None,
+    rank: Annotated[Rank, typer.Option(help="The saving to sort by.")] = Rank.USD,
+    model: Annotated[
+        str | None, typer.Option(help="Price this model, in place of the next size down.")
+    ] = None,
+    zone: Annotated[
+        list[str] | None, typer.Option(help="A zone that you could move to; repeat it.")
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, help="How many to print. JSON has all.")] = 10,
+    as_json: Json = False,
+) -> None:
+    """Rank changes by the dollars and carbon that they would save in a month.
+
+    It reads the last 7 days of stored traffic by default, and sends no request.
+    """
+    scope = Scope(*parse_period(start, end), Where.parse(where, app))
+    settings = load_settings()
+    with open_store(settings) as store:
+        catch_up(store, settings)
+        context = Context(store, settings, time.time())
+        report = advise(
+            context, scope, by_carbon=rank is Rank.CARBON, model=model, zones=zone or ()
+        )
+    if as_json:
+        together = report.together()
+        print_json(
+            {
+                "from": iso(report.start),
+                "to": iso(report.end),
+                "requests": report.requests,
+                "advice": list(map(asdict, report.advice)),
+                "together_usd": together.usd,
+                "together_g": together.grams,
+                "notes": [*report.notes, NO_PROMISE],
+            }
+        )
+    else:
+        _show(report, top)
+
+
+def _show(report: Report, top: int) -> None:
+    period = f"from {iso(report.start)} to {iso(report.end)}"
+    if not report.requests and not report.advice:
+        out.print(f"There are no model requests {period}. Check --from, --to and --where.")
+        return
+    out.print(f"Savings a month at today's prices, by {report.requests:,} requests {period}")
+    for number, advice in enumerate(report.advice[:top], 1):
+        out.print(f"\n{number}. {printable(f'{advice.target}: {advice.change}')}", style="bold")
+        for line in (_savings(advice), f"Assumes: {advice.assumption}"):
+            out.print(Padding(Text(printable(line)), (0, 0, 0, 3), expand=False))
+        out.print(printable(f"   Test: {advice.test}"), soft_wrap=True)
+    out.print()
+    if len(report.advice) > top:
+        out.print(f"There are {len(report.advice) - top} more: raise --top.")
+    if len(report.advice) > 1:
+        out.print(f"All together, without counting twice: {_both(*report.together())}.")
+    elif not report.advice:
+        out.print("No change was found that is worth making.")
+    for note in [*report.notes, *[NO_PROMISE] * bool(report.advice)]:
+        out.print(printable(note))
+
+
+def _savings(advice: Advice) -> str:
+    alone, further = (
+        _both(advice.saving_usd, advice.saving_g),
+        _both(advice.further_usd, advice.further_g),
+    )
+    of = "time" if advice.kind == "idle" else "cost" if advice.saving_usd else "carbon"
+    line = f"Saves {alone} ({percent(advice.share)} of its {of})."
+    return line if further == alone else f"{line} After those above: {further}."
+
+
+def _both(dollars: float | None, grams: float | None) -> str:
+    carbon = "unknown carbon" if grams is None else f"{'-' * (grams < 0)}{mass(abs(grams))} CO2e"
+    return f"{'unknown dollars' if dollars is None else usd(dollars)} and {carbon}"
