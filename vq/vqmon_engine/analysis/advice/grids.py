@@ -51,7 +51,8 @@ class Grids:
                     "It can run there with the same energy, PUE and price, and its data may go "
                     f"there. A series covers {percent(found['series_coverage'])} of the energy, "
                     "and a yearly average the rest."
-                    + " Idle time is left out." * bool(workload.pool),
+                    + " Idle time is left out."
+                    * bool(workload.pool),
                     f"vqmon carbon {workload.key.flags()} --zone {shlex.quote(zone)}",
                 )
 
