@@ -81,7 +81,7 @@ class Slice:
     is_wasted: bool
     longest: int
     reported_usd: float | None
-    latency_s: float
+    latency_s: float | None
     cached_size: float  # of the prefix, in those that used a cache
 
     @property

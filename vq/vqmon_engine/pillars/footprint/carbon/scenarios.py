@@ -110,7 +110,7 @@ def at_cleanest_hour(load: list[Row], series: dict[str, Series]) -> Row:
 
 
 def hosted_grams(
-    settings: Settings, request: Request, latency_s: float
+    settings: Settings, request: Request, latency_s: float | None
 ) -> tuple[float, float] | None:
     """The operational and embodied carbon of a hosted request, at its zone's yearly average."""
     names = (request.provider, request.endpoint, request.model, request.request_model)

@@ -52,7 +52,7 @@ class Estimate(NamedTuple):
     pue: float
     country: str
 
-    def midpoint(self, uncached: int, output: int, latency_s: float) -> tuple[float, float]:
+    def midpoint(self, uncached: int, output: int, latency_s: float | None) -> tuple[float, float]:
         """`Bound.of`, halfway between the two ends."""
         low, high = (end.of(uncached, output, latency_s) for end in (self.low, self.high))
         return (low[0] + high[0]) / 2, (low[1] + high[1]) / 2
