@@ -10,7 +10,7 @@ from vqmon_model.writing import write_events
 
 T0 = 1_780_272_000  # 2026-06-01 00:00 UTC
 GPT4O = {"provider": "openai", "model": "gpt-4o-2024-08-06"}
-FIGURE_JOBS = ("fold", "outcomes", "rates", "users")
+FIGURE_JOBS = ("fold", "outcomes", "rates", "dimension_days")
 
 _ids = itertools.count()
 

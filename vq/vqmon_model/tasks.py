@@ -21,7 +21,7 @@ READERS = {
     "flags": ("safety_flags",),
     "pool": ("energy",),
     "incidents": ("incidents",),
-    "units": ("users", "score", "experiments"),
+    "units": ("dimension_days", "score", "experiments"),
     "traffic": ("drift",),
     "latest": ("outcomes",),
     "held": ("kept_text",),  # the ids are of units
@@ -34,7 +34,7 @@ READERS = {
     "pool_energy": ("idle",),
     "grid": (FOLD, "idle"),
     "overheads": ("rates",),
-    "redo": (FOLD, "energy", "idle", "users", "score", "drift", "experiments"),
+    "redo": (FOLD, "energy", "idle", "score", "drift", "experiments"),
     "rebuild": (FOLD,),
 }
 _MOST_KEYS = 10_000

@@ -199,7 +199,7 @@ SELECT
 FROM unit_rows FINAL"""
 
 
-def _with_rates(source: str) -> str:
+def with_rates(source: str) -> str:
     """Applies the value settings and each day's overheads, so that changing them rewrites none."""
     return f"""
         SELECT
@@ -245,14 +245,14 @@ VIEWS = {
     "detector_sums": _safety_sums(facts.BY_DETECTOR, "detector"),
     "safety_rates": _SAFETY_RATES,
     "unit_rollup": _sums("units", _UNIT_SUMS),
-    "unit_sums": _with_rates("unit_rollup"),
+    "unit_sums": with_rates("unit_rollup"),
     # By the hour and group of users, without the function's name.
-    "group_sums": _with_rates(
+    "group_sums": with_rates(
         f"({_sums('groups', f'toUInt8OrZero(more[4]) AS user_group, {_UNIT_SUMS}')})"
     ),
     # Several rows for a unit, which add up.
     "units": _UNITS,
-    "unit_figures": _with_rates("units"),
+    "unit_figures": with_rates("units"),
 }
 
 

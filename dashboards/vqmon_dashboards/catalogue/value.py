@@ -7,6 +7,7 @@ from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import CALLS, UNITS, amount, columns, figure, percent, text
 from vqmon_model import call_measures as cm
 from vqmon_model import measures as m
+from vqmon_model.dimension_days import unit_figures
 from vqmon_model.expressions import Expr
 
 _THIN = f"coalesce({m.COVERAGE} < {m.MIN_COVERAGE}, 0)"
@@ -158,28 +159,21 @@ def _items() -> str:
     )
 
 
-# The row with no user holds the totals; see the engine's rollups/users.py.
-_LACKING = "nullIf(round(all_seen_usd - its_seen_usd, 6), 0)"
+def _if_chosen(name: str) -> str:
+    return f"if({sql.choice(name)} = '', '', '{name}')"
+
+
+_USED = f"arrayFilter(d -> d != '', ['user', {_if_chosen('model')}, {_if_chosen('variant')}])"
 _USERS = sql.finish(f"""
-    WITH toDateTime(intDiv(t_from, 3600) * 3600) AS first_hour
     SELECT name AS "User", its_calls AS "Calls", its_usd AS "Direct cost",
-        its_usd / nullIf(all_usd, 0) AS "Share",
-        {text("May be up to $", amount(_LACKING), " more")} AS "Warning"
+        its_usd / nullIf(all_usd, 0) AS "Share"
     FROM (
-        SELECT *, maxIf(its_usd, name = '') OVER () AS all_usd,
-            maxIf(its_seen_usd, name = '') OVER () AS all_seen_usd
-        FROM (
-            SELECT s.user AS name, sum(s.calls) AS its_calls, sum(s.cost_usd) AS its_usd,
-                sum(s.seen_usd) AS its_seen_usd
-            FROM user_rollup AS s FINAL
-            WHERE (s.grain = 86400 AND {sql.between("s.bucket", "day_from", "day_to")}
-                OR s.grain = 3600 AND {sql.between("s.bucket", "first_hour")}
-                    AND NOT {sql.between("s.bucket", "day_from", "day_to")})
-                AND {sql.chosen("s")}
-            GROUP BY name ORDER BY name = '' DESC, its_usd DESC, name LIMIT 11
-        )
+        SELECT u.user AS name, round(sum(u.calls)) AS its_calls,
+            sum(u.token_usd + u.gpu_usd + u.electricity_usd) AS its_usd,
+            sum(its_usd) OVER () AS all_usd
+        FROM {unit_figures("t_from", "t_to", _USED)} AS u WHERE {sql.chosen("u")} GROUP BY name
     )
-    WHERE name != '' AND its_usd > 0 ORDER BY its_usd DESC, name""")
+    WHERE name != '' AND its_usd > 0 ORDER BY its_usd DESC, name LIMIT 10""")
 
 VIEW = View("value", "Value and cost", "What does it bring, and where does the money go?", (
     DOUBTS,
@@ -237,9 +231,9 @@ VIEW = View("value", "Value and cost", "What does it bring, and where does the m
     _worth_by("u.model", "Model", "Costliest models", "Is each model worth its cost?"),
     Panel(
         "costliest-users", Kind.TABLE, "Costliest users",
-        "Who runs up the most direct cost? Counted in whole hours.", Unit.USD, _USERS,
+        "Who runs up the most direct cost?", Unit.USD, _USERS,
         width=24,
-        units={"User": Unit.TEXT, "Calls": Unit.COUNT, "Share": Unit.SHARE, "Warning": Unit.TEXT},
+        units={"User": Unit.TEXT, "Calls": Unit.COUNT, "Share": Unit.SHARE},
         empty="No priced call names a user. Wrap calls in vqmon.context(user=…).",
     ),
 ))  # fmt: skip

@@ -21,7 +21,7 @@ def test_a_clock_that_was_fast_freezes_nothing(store, settings):
     write(store, [call(cost_usd=1) for _ in range(10)])
     run_jobs(store, settings, "score", now=T0 + 7200)
     # As an engine whose clock was years ahead left them.
-    for table in ("scores", "day_rates", "user_rollup", "state"):
+    for table in ("scores", "day_rates", "state"):
         store.execute(
             f"INSERT INTO {table} SELECT * REPLACE (toUInt64(4e15) AS version) FROM {table}"
         )
@@ -29,7 +29,6 @@ def test_a_clock_that_was_fast_freezes_nothing(store, settings):
     run_jobs(store, settings, "score", now=T0)
     assert store.value(TOTALS) == [1000, 1000]
     assert store.value("SELECT max(units) FROM vq_scores") == 1000
-    assert store.value("SELECT max(calls) FROM user_rollup FINAL") == 1000
 
 
 def test_of_two_engines_with_the_same_batch_the_slower_is_dropped(store, settings, monkeypatch):

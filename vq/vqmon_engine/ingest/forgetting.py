@@ -17,6 +17,7 @@ from vqmon_engine.ingest.privacy import stored_user
 from vqmon_engine.ingest.spool import drain_spool
 from vqmon_engine.jobs.job import Lane
 from vqmon_engine.store import Row, Store, journal
+from vqmon_engine.store.binding import among
 from vqmon_engine.store.tidying import delete_old_files
 
 _IS_USER = "hex(SHA256(user)) IN {users:Array(String)}"
@@ -59,9 +60,8 @@ def forget(store: Store, settings: Settings, user: str) -> Erased:
         _erase_raw(store, ids)
         _erase_derived(store, users, ids)  # again, for the jobs of engines on other machines
     if store.kind == "embedded":
-        delete_old_files(
-            store, ["tasks", *(t["name"] for t in _tables(store) if t["texts"] or t["has_user"])]
-        )
+        personal = [t["name"] for t in _tables(store) if t["texts"] or t["has_user"]]
+        delete_old_files(store, ["tasks", "dimension_days", *personal])
     can_match_hashes = any(name.startswith("hmac:") for name in names)
     hashed = "SELECT 1 FROM raw_calls WHERE startsWith(user, 'hmac:') LIMIT 1"
     return Erased(len(ids), letters, not can_match_hashes and bool(store.value(hashed)))
@@ -139,6 +139,10 @@ def _erase_tags(store: Store, ids: set[str]) -> None:
     for table in ("unit_rows", "unit_states"):
         _alter(store, table, action, f"notEmpty(tags) AND unit IN {_IDS}", ids=units)
     _alter(store, "facts", action, f"notEmpty(tags) AND id IN {_IDS}", ids=ids)
+    days = f"SELECT DISTINCT toUInt32(toStartOfDay(bucket)) FROM unit_rows WHERE unit IN {_IDS}"
+    on_days = among("toUInt32(day)", store.column(days, ids=units))
+    for table in ("dimension_day_index", "dimension_days"):  # their job makes these days again
+        _alter(store, table, "DELETE", on_days)
 
 
 def _erase_raw(store: Store, ids: set[str]) -> None:

@@ -22,7 +22,7 @@ JOBS = (
     "vqmon_engine.pipeline.kept_text:job",
     "vqmon_engine.pipeline.kept_text:expiry_job",
     "vqmon_engine.pipeline.rates:job",
-    "vqmon_engine.pipeline.users:job",
+    "vqmon_engine.pipeline.dimension_days:job",
     "vqmon_engine.analysis.drift.job:job",
     "vqmon_engine.analysis.score.job:job",
     "vqmon_engine.analysis.experiments.job:job",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from vqmon_engine.store import journal, queue
 from vqmon_engine.store.queries import Store
-from vqmon_model import dimensions, facts, tables, views
+from vqmon_model import dimension_days, dimensions, facts, tables, views
 
 # A call keeps the price and the site that it was given, whatever the settings say by now.
 _KEEP = (
@@ -35,7 +35,7 @@ def refresh(store: Store, adapt: Callable[[str], str]) -> None:
     """Every step can be repeated, so a killed run resumes."""
     if store.load_state("derived") != fingerprint():
         _empty(store, adapt)
-    for statement in views.statements():
+    for statement in [dimension_days.ADD_COLUMNS, *views.statements()]:
         store.execute(statement)
 
 
