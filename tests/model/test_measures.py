@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binomtest
 
 from vqmon_model import measures
-from vqmon_model.expressions import Expr, term
+from vqmon_model.expressions import Expr, staged, term
 from vqmon_model.intervals import WILSON
 from vqmon_model.sums import SUMS
 
@@ -27,10 +27,20 @@ def test_every_measure_gives_the_same_in_sql_and_python(store):
     select = ", ".join(f"toFloat64({measure}) AS m_{name}" for name, measure in every.items())
     for name, sql in SUMS.items():
         select = select.replace(sql, name)
-    found = store.columns(f"SELECT {select} FROM values('{names}', {rows})")
+    source = f"values('{names}', {rows})"
+    found = store.columns(f"SELECT {select} FROM {source}")
+
+    def select_terms(terms):
+        for name, sql in SUMS.items():
+            terms = terms.replace(sql, name)
+        return f"SELECT {terms} FROM {source}"
+
+    in_stages = store.columns(staged(every, select_terms))
+    assert len(staged(every, str)) < len(" ".join(map(str, every.values()))) / 5
     for name, measure in every.items():
         expected = measure(dict(zip(SUMS, table.T, strict=True)))
         shown = np.array(found[f"m_{name}"], dtype=float)
+        np.testing.assert_array_equal(np.array(in_stages[name], dtype=float), shown, err_msg=name)
         np.testing.assert_allclose(shown, expected, rtol=1e-9, atol=1e-9, err_msg=name)
 
 

@@ -45,7 +45,21 @@ def status_share(status: str) -> Expr:
     return term(status, f"sum(c.statuses['{status}'])") / CALLS
 
 
+def unbinned(histogram: str) -> str:
+    """Two arrays: the seconds of a `facts.Histogram`'s bins, and their counts."""
+    seconds = "toFloat64(reinterpretAsFloat32(bitShiftLeft(toUInt32(k), 16)))"
+    counts = f"CAST(mapValues({histogram}) AS Array(UInt64))"
+    return f"arrayMap(k -> {seconds}, mapKeys({histogram})), {counts}"
+
+
+def binned(seconds: str, condition: str) -> str:
+    """The aggregate that makes such a histogram of the known seconds."""
+    key = f"toUInt16(bitShiftRight(reinterpretAsUInt32(toFloat32(assumeNotNull({seconds}))), 16))"
+    return f"sumMapIf(map({key}, toInt64(1)), {condition} AND {seconds} IS NOT NULL)"
+
+
 def percentile(column: str, name: str) -> Expr:
     """One of PERCENTILES, of `latency` or `ttft`."""
-    value = f"quantilesBFloat16Merge(0.5, 0.95, 0.99)(c.{column})[{PERCENTILES.index(name) + 1}]"
+    found = f"quantilesBFloat16WeightedArray(0.5, 0.95, 0.99)({unbinned(f'c.{column}_bins')})"
+    value = f"{found}[{PERCENTILES.index(name) + 1}]"
     return term(f"{column}_{name}_s", f"if(isNaN({value}), NULL, toFloat64({value}))")

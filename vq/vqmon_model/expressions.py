@@ -4,6 +4,7 @@ Unknown is null in SQL and NaN in Python, and spreads through arithmetic in both
 imported to evaluate.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ class Expr:
     name: str = ""  # of a term
     operands: tuple["Expr", ...] = ()
     apply: Callable[..., Any] | None = None  # takes NumPy, then the operands' amounts
+    template: str = ""  # of the SQL, with a {} for each operand
 
     def __str__(self) -> str:
         return self.sql
@@ -164,6 +166,39 @@ def exp(amount: Expr) -> Expr:
     return _call("exp({})", lambda np, a: np.exp(a), amount)
 
 
+def staged(formulas: Mapping[str, Expr], select_terms: Callable[[str], str], *kept: str) -> str:
+    """A SELECT of the formulas by name, in which no part of them is written out twice.
+
+    Written in full, a formula of value takes ClickHouse longer to plan than its data to read.
+    `select_terms` puts columns into the query that aggregates. `kept` are other columns of that.
+    """
+    uses: Counter[str] = Counter()
+    terms: dict[str, str] = {}
+    shared: dict[str, str] = {}
+
+    def count(part: Expr) -> None:
+        uses[part.sql] += 1
+        for operand in part.operands * (uses[part.sql] == 1):
+            count(operand)
+
+    def short(part: Expr) -> str:
+        if part.apply is None:
+            return terms.setdefault(part.sql, f"{part.name}_{len(terms)}")
+        if not part.operands:
+            return part.sql
+        sql = part.template.format(*map(short, part.operands))
+        return shared.setdefault(sql, f"part_{len(shared)}") if uses[part.sql] > 1 else sql
+
+    def listed(names: Mapping[str, str]) -> list[str]:
+        return [f"{sql} AS {name}" for sql, name in names.items()]
+
+    for formula in formulas.values():
+        count(formula)
+    results = [*kept, *(f'{short(formula)} AS "{name}"' for name, formula in formulas.items())]
+    parts, columns, inputs = map(",\n    ".join, (listed(shared), results, listed(terms)))
+    return f"WITH {parts}\n" * bool(parts) + f"SELECT {columns}\nFROM ({select_terms(inputs)})"
+
+
 def _lift(operand: Operand) -> Expr:
     if isinstance(operand, Expr):
         return operand
@@ -172,4 +207,4 @@ def _lift(operand: Operand) -> Expr:
 
 def _call(template: str, apply: Callable[..., Any], *given: Operand) -> Expr:
     operands = tuple(map(_lift, given))
-    return Expr(template.format(*operands), operands=operands, apply=apply)
+    return Expr(template.format(*operands), operands=operands, apply=apply, template=template)

@@ -6,6 +6,7 @@ They are made again whenever a migration is applied.
 from collections.abc import Iterable, Sequence
 
 from vqmon_model import facts, intervals
+from vqmon_model.call_measures import unbinned
 from vqmon_model.dimensions import PLACE, PLACE_SQL, VARIANTS_SQL
 from vqmon_model.expressions import term
 
@@ -34,12 +35,7 @@ def _tally(prefix: str, kind: str = "UInt64") -> str:
 def _quantiles(column: str) -> str:
     """The histogram as the state of `quantilesBFloat16`, which is the same histogram."""
     levels = "(0.5, 0.95, 0.99)"
-    seconds = "toFloat64(reinterpretAsFloat32(bitShiftLeft(toUInt32(k), 16)))"
-    state = (
-        f"arrayReduce('quantilesBFloat16WeightedState{levels}', "
-        f"arrayMap(k -> {seconds}, mapKeys(s.{column})), "
-        f"CAST(mapValues(s.{column}) AS Array(UInt64)))"
-    )
+    state = f"arrayReduce('quantilesBFloat16WeightedState{levels}', {unbinned(f's.{column}')})"
     kind = f"AggregateFunction(quantilesBFloat16{levels}, Float64)"
     return f"CAST(CAST({state} AS String) AS {kind}) AS {column}"
 
@@ -146,6 +142,7 @@ _CALL_SUMS = ", ".join(
         f"{_tally('unpriced')} AS unpriced_reasons",
         _quantiles("latency"),
         _quantiles("ttft"),
+        "s.latency AS latency_bins, s.ttft AS ttft_bins",  # cheaper to read than the states
     ]
 )
 _HEALTH_SUMS = ", ".join(

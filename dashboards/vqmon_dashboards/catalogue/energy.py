@@ -5,11 +5,11 @@ from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import CALLS, UNITS, columns, figure, percent, text
 from vqmon_model import call_measures as cm
 from vqmon_model import measures as m
+from vqmon_model.expressions import Expr
 
 _KNOWN = "c.energy_j IS NOT NULL"
 _NO_ENERGY = "No energy figure: the model is not known to EcoLogits, and no GPU was sampled."
 _NO_POOLS = "No GPU was sampled. Run vqmon agent --pool NAME on the model's host."
-_CARBON_WARNING = sql.partly_known(m.CARBON_COVERAGE, "units")
 
 
 def _sources(column: str) -> str:
@@ -18,12 +18,13 @@ def _sources(column: str) -> str:
     )
 
 
-def _intensity(name: str, per: str, value: sql.Value, empty: str = _NO_ENERGY) -> Panel:
+def _intensity(name: str, per: str, value: Expr, empty: str = _NO_ENERGY) -> Panel:
     return Panel(
         f"carbon-per-{name}", Kind.STAT, f"Carbon per {per}",
         f"What is emitted per {per}, counting operation, idle GPUs and hardware?", Unit.GRAMS,
-        UNITS.total(figure(
-            value, "if(value IS NULL, '', 'CO₂e, with idle GPUs and hardware')", _CARBON_WARNING
+        UNITS.using({"grams": value, "known": m.CARBON_COVERAGE}, figure(
+            "m.grams", "if(value IS NULL, '', 'CO₂e, with idle GPUs and hardware')",
+            sql.partly_known("m.known", "units"),
         )),
         width=8, empty=empty,
     )  # fmt: skip
@@ -34,7 +35,7 @@ CARBON = Panel(
     Unit.GRAMS,
     UNITS.total(figure(
         m.CARBON, text("", sql.amount(m.CARBON_PER_1K_TOKENS), " g per 1,000 output tokens"),
-        _CARBON_WARNING,
+        sql.partly_known(m.CARBON_COVERAGE, "units"),
     )),
     width=6, empty="No call has an energy figure.",
 )  # fmt: skip

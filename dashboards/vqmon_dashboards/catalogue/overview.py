@@ -57,7 +57,12 @@ def _scores_over_time(what: dict[str, str]) -> str:
 
 
 ALERTS_IN_SCOPE = sql.unless_all("app", f"a.app IN ('', {sql.choice('app')})")
-_FIRING = "a.fired_at < toDateTime(t_to) AND coalesce(a.resolved_at >= toDateTime(t_to), 1)"
+_LASTS = "a.fired_at < toDateTime(t_to) AND coalesce(a.resolved_at >= toDateTime(t_to), 1)"
+_FIRING = f"{_LASTS} AND NOT a.silenced"
+_DECISION = ", ".join([
+    text("Silenced until ", sql.clock("a.silenced_until"), ". "),
+    text("Accepted ", sql.clock("a.accepted_at"), ". "),
+])  # fmt: skip
 
 VIEW = View("overview", "Overview", "Is it worth it, and is it getting worse?", (
     Panel(
@@ -84,13 +89,16 @@ VIEW = View("overview", "Overview", "Is it worth it, and is it getting worse?", 
     ),
     value.VCR,
     Panel(
-        "firing", Kind.STAT, "Firing alerts", "How many alerts fire at the end of the range?",
+        "firing", Kind.STAT, "Firing alerts",
+        "How many alerts fire at the end of the range, and are not silenced?",
         Unit.COUNT,
         sql.finish(f"""
-            WITH countIf({_FIRING} AND a.severity = 'critical') AS critical
+            WITH countIf({_FIRING} AND a.severity = 'critical') AS critical,
+                nullIf(countIf({_LASTS} AND a.silenced), 0) AS quiet
             SELECT {figure(
                 f"countIf({_FIRING})",
-                text("", f"countIf({sql.between('a.fired_at')})", " began in this range"),
+                text("", text("", "quiet", " more silenced. "), "",
+                     f"countIf({sql.between('a.fired_at')})", " began in this range"),
                 f"if(critical > 0, {text('', 'critical', ' critical')}, '')",
             )}
             FROM alerts AS a WHERE {ALERTS_IN_SCOPE}"""),
@@ -135,12 +143,13 @@ VIEW = View("overview", "Overview", "Is it worth it, and is it getting worse?", 
         sql.finish(f"""
             SELECT a.id AS id, a.rule AS "Rule",
                 if(a.silenced, 'silenced', toString(a.state)) AS "State", a.severity AS "Severity",
-                a.app AS "App", a.since AS "Since", a.summary AS "What changed"
+                a.app AS "App", a.since AS "Since", a.summary AS "What changed",
+                trimRight(concat({_DECISION}, a.reason)) AS "Note"
             FROM alerts AS a
             WHERE {ALERTS_IN_SCOPE} AND a.pending_at < toDateTime(t_to)
                 AND coalesce(a.resolved_at >= toDateTime(t_from), 1)
                 AND (a.fired_at IS NOT NULL OR a.state = 'pending')
-            ORDER BY a.state = 'firing' DESC, a.state = 'pending' DESC, a.since DESC, a.id
+            ORDER BY a.state = 'resolved', a.silenced, a.state = 'pending', a.since DESC, a.id
             LIMIT 50"""),
         width=24, units={"State": Unit.STATE, "Severity": Unit.STATE, "Since": Unit.TIME},
         empty="No alerts in this range.", opens="alert",

@@ -7,14 +7,18 @@ from vqmon_model import call_measures as m
 from vqmon_model import check_measures as checks
 
 
+def _percentiles(column: str) -> dict[str, sql.Value]:
+    return {name: m.percentile(column, name) for name in m.PERCENTILES}
+
+
 def _spread(column: str, warning: str = "''") -> str:
-    median, p95, p99 = (m.percentile(column, name) for name in m.PERCENTILES)
-    note = text("Median ", amount(median), " s, p99 ", amount(p99), " s")
-    return CALLS.total(figure(p95, note, warning))
+    measures = _percentiles(column) | {"timed_share": m.LATENCY_COVERAGE}
+    note = text("Median ", amount("m.p50"), " s, p99 ", amount("m.p99"), " s")
+    return CALLS.using(measures, figure("m.p95", note, warning))
 
 
 def _spread_over_time(column: str) -> str:
-    return CALLS.over_time(columns({name: m.percentile(column, name) for name in m.PERCENTILES}))
+    return CALLS.over_time(columns(_percentiles(column)))
 
 
 _FAULTS = {
@@ -35,7 +39,7 @@ CALL_COUNT = Panel(
 
 LATENCY = Panel(
     "latency", Kind.STAT, "Latency, p95", "How long do the slower root calls take?", Unit.SECONDS,
-    _spread("latency", sql.partly_known(m.LATENCY_COVERAGE, "calls")), width=4,
+    _spread("latency", sql.partly_known("m.timed_share", "calls")), width=4,
     empty="No call of known duration in this range.",
 )  # fmt: skip
 
@@ -140,7 +144,7 @@ VIEW = View("performance", "Performance", "How much traffic is there, and how we
                 "Model": sql.named("c.model"),
                 "Calls": m.CALLS,
                 "Errors": m.ERROR_RATE,
-                **{name: m.percentile("latency", name) for name in m.PERCENTILES},
+                **_percentiles("latency"),
                 "First token, p95": m.percentile("ttft", "p95"),
             }),
             "c.calls > 0",

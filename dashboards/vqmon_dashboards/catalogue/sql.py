@@ -12,7 +12,7 @@ from itertools import zip_longest
 
 from vqmon_dashboards.catalogue.model import FILTERS
 from vqmon_model.encoding import before
-from vqmon_model.expressions import Expr
+from vqmon_model.expressions import Expr, staged
 from vqmon_model.measures import MIN_COVERAGE
 
 Value = str | Expr
@@ -133,6 +133,10 @@ def text(*parts: Value) -> str:
     return f"coalesce(concat({', '.join(terms)}), '')"
 
 
+def clock(time: str) -> str:
+    return f"formatDateTime({time}, '%b %d, %H:%i', 'UTC')"
+
+
 def decimal(value: Value, places: int = 2) -> str:
     return f"toDecimalString(toFloat64({value}), {places})"
 
@@ -191,7 +195,14 @@ class Sums:
         self, measures: Mapping[str, Value], what: str, group: str = "", tail: str = ""
     ) -> str:
         """Selects `what` from the measures by name, so that a long formula is written out once."""
-        rows = self.select(columns(measures), tail=group and f"GROUP BY {group}")
+        formulas = {name: one for name, one in measures.items() if isinstance(one, Expr)}
+        labels = {name: one for name, one in measures.items() if name not in formulas}
+
+        def summed(terms: str) -> str:
+            both = ", ".join(filter(None, [columns(labels), terms]))
+            return self.select(both, tail=group and f"GROUP BY {group}")
+
+        rows = staged(formulas, summed, *labels)
         return finish(f"SELECT {what}\nFROM ({rows}) AS m\n{tail}")
 
     def over_time(self, what: str, where: str = "1", by: str = "", every: bool = False) -> str:

@@ -8,28 +8,28 @@ from vqmon_dashboards.catalogue.sql import CALLS, UNITS, amount, columns, figure
 from vqmon_model import call_measures as cm
 from vqmon_model import measures as m
 from vqmon_model.dimension_days import unit_figures
-from vqmon_model.expressions import Expr
+from vqmon_model.expressions import Expr, some, staged, when
 
-_THIN = f"coalesce({m.COVERAGE} < {m.MIN_COVERAGE}, 0)"
+_PRICED = {"priced_share": m.COVERAGE, "is_thin": m.COVERAGE < m.MIN_COVERAGE}
 _THIN_WARNING = (
-    f"if({_THIN}, {text('Only ', sql.coverage(m.COVERAGE), ' of units have a price')}, '')"
+    f"if(m.is_thin, {text('Only ', sql.coverage('m.priced_share'), ' of units have a price')}, '')"
 )
 _VALUE_HINT = "Send value_usd with feedback, or scores and set value.success_usd."
 _NO_PRICES = "No priced calls in this range. The Pipeline view says why a call has no price."
 _ITEM_NAMES = {"gpu": "GPU time", "idle_gpu": "Idle GPU time", "carbon": "Carbon price"}
 _WARNING = f"""multiIf(
-    {_THIN}, {_THIN_WARNING},
-    {m.RATINGS_ARE_ONE_SIDED}, 'Ratings are one-sided',
-    {m.VALUE_IS_SPARSE}, 'Few units report a value', '')"""
+    m.is_thin, {_THIN_WARNING},
+    m.is_one_sided, 'Ratings are one-sided',
+    m.is_sparse, 'Few units report a value', '')"""
 # What the figures of value rest on, and the range that units without feedback leave open.
-_BASIS: dict[str, sql.Value] = {
+_BASIS = _PRICED | {
     "rated_share": m.RATED_SHARE, "valued_share": m.VALUED_SHARE, "is_open": m.VALUE_IS_OPEN,
-    "caution": _WARNING,
+    "is_one_sided": m.RATINGS_ARE_ONE_SIDED, "is_sparse": m.VALUE_IS_SPARSE,
 }  # fmt: skip
 _SHARES = text(
     "", percent("m.rated_share"), " of units rated, ", percent("m.valued_share"), " valued"
 )
-_JUDGES = f"if({m.LABEL_WEIGHT} > 0, 'ratings and labels', 'their ratings')"
+_JUDGES = "if(m.label_weight > 0, 'ratings and labels', 'their ratings')"
 _OPEN_VCR = amount("m.low"), "× to ", amount("m.high")
 _VCR = _BASIS | {
     "vcr": m.VCR, "low": m.LEAST_VCR, "high": m.MOST_VCR, "reported": m.REPORTED_VALUE,
@@ -54,12 +54,12 @@ VCR = Panel(
             m.all_units = 0, '',
             coalesce(m.cost, 0) = 0, 'No cost is known. See the unpriced calls under Pipeline.',
             concat({text("$", amount("m.per_success"), " per success. ")}, '{_VALUE_HINT}'))""",
-        "m.caution",
+        _WARNING,
     )),
     width=6,
 )  # fmt: skip
 
-_VCR_BY_STEP = UNITS.over_time(columns({"vcr": m.VCR, "is_thin": _THIN}))
+_VCR_BY_STEP = staged(_PRICED | {"vcr": m.VCR}, UNITS.over_time, "time")
 _VCR_LINES = {
     "VCR": "if(is_thin, NULL, vcr)",
     f"VCR with under {m.MIN_COVERAGE:.0%} of units priced": "if(is_thin, vcr, NULL)",
@@ -71,17 +71,24 @@ VCR_OVER_TIME = Panel(
     empty=f"No value is known in this range. {_VALUE_HINT}",
 )  # fmt: skip
 
+_VALUE_PARTS = {
+    "Reported": m.REPORTED_VALUE,
+    "Imputed": m.IMPUTED_VALUE,
+    "Cost of incidents": when(some(m.INCIDENT_COST), 0 - m.INCIDENT_COST),
+}
+
 # App by app, since one app's ratings would hide another's.
-_DOUBTS = ", ".join(f"if({holds}, '{words}', '')" for words, holds in m.DOUBTS.items())
+_DOUBTS = ", ".join(f"if(m.holds_{n}, '{words}', '')" for n, words in enumerate(m.DOUBTS))
 DOUBTS = Panel(
     "value-doubts", Kind.NOTICE, "How well value is known",
     "Does the feedback look like a fair sample of the traffic?", Unit.TEXT,
     UNITS.using(
-        {"owner": sql.named("u.app"), "doubts": f"[{_DOUBTS}]"},
+        {"owner": sql.named("u.app")}
+        | {f"holds_{n}": holds for n, holds in enumerate(m.DOUBTS.values())},
         "concat(arrayStringConcat(groupArraySorted(5)(m.owner), ', '), "
         "if(count() > 5, ' and more', ''), ': ', replaceAll(doubt, '`', '')) AS warning",
         "u.app",
-        "ARRAY JOIN m.doubts AS doubt WHERE doubt != '' GROUP BY doubt ORDER BY doubt",
+        f"ARRAY JOIN [{_DOUBTS}] AS doubt WHERE doubt != '' GROUP BY doubt ORDER BY doubt",
     ),
     width=24, empty="Nothing to note.",
 )  # fmt: skip
@@ -94,18 +101,17 @@ def _money(value: Expr, low: Expr, high: Expr, note: str) -> str:
         figure(
             "m.usd",
             f"multiIf(m.usd IS NULL, '', m.is_open, {left_open}, {note})",
-            "if(m.usd IS NULL, '', m.caution)",
+            f"if(m.usd IS NULL, '', {_WARNING})",
         ),
     )
 
 
 COST = Panel(
     "cost", Kind.STAT, "Cost", "What did the priced units cost, with their overheads?", Unit.USD,
-    UNITS.total(figure(
-        m.COST,
-        text("$", amount(m.COST_PER_1K_CALLS), " per 1,000 calls"),
-        _THIN_WARNING,
-    )),
+    UNITS.using(
+        _PRICED | {"cost": m.COST, "per_1k": m.COST_PER_1K_CALLS},
+        figure("m.cost", text("$", amount("m.per_1k"), " per 1,000 calls"), _THIN_WARNING),
+    ),
     width=4, empty="No priced calls in this range.",
 )  # fmt: skip
 
@@ -121,7 +127,7 @@ def _worth_by(key: str, heading: str, title: str, question: str) -> Panel:
     return Panel(
         f"worth-by-{heading.lower()}", Kind.TABLE, title, question, Unit.USD,
         UNITS.using(
-            _VCR | {"label": sql.named(key), "all_calls": m.CALLS, "net": m.NET_VALUE},
+            {**_VCR, "label": sql.named(key), "all_calls": m.CALLS, "net": m.NET_VALUE},
             columns({
                 heading: "m.label",
                 "Calls": "round(m.all_calls)",
@@ -134,7 +140,7 @@ def _worth_by(key: str, heading: str, title: str, question: str) -> Panel:
                 "Cost per success": "m.per_success",
                 "Rated": "m.rated_share",
                 "Valued": "m.valued_share",
-                "Warning": "m.caution",
+                "Warning": _WARNING,
             }),
             key,
             "ORDER BY m.cost DESC NULLS LAST, m.label LIMIT 15",
@@ -192,11 +198,14 @@ VIEW = View("value", "Value and cost", "What does it bring, and where does the m
     Panel(
         "cost-per-success", Kind.STAT, "Cost per success",
         "What does one unit that its user is happy with cost?", Unit.USD,
-        UNITS.total(figure(
-            m.COST_PER_SUCCESS,
-            text("", percent(m.SUCCESS_RATE), " of units succeeded, by ", _JUDGES),
-            _THIN_WARNING,
-        )),
+        UNITS.using(
+            {**_PRICED, "usd": m.COST_PER_SUCCESS, "rate": m.SUCCESS_RATE,
+             "label_weight": m.LABEL_WEIGHT},
+            figure(
+                "m.usd", text("", percent("m.rate"), " of units succeeded, by ", _JUDGES),
+                _THIN_WARNING,
+            ),
+        ),
         width=8, empty="Needs a price and feedback scores.",
     ),
     Panel(
@@ -212,11 +221,7 @@ VIEW = View("value", "Value and cost", "What does it bring, and where does the m
     Panel(
         "value-over-time", Kind.COLUMNS, "Reported and imputed value",
         "How much of the value was reported, and how much is inferred from ratings?", Unit.USD,
-        UNITS.over_time(columns({
-            "Reported": m.REPORTED_VALUE,
-            "Imputed": m.IMPUTED_VALUE,
-            "Cost of incidents": f"-nullIf({m.INCIDENT_COST}, 0)",
-        })),
+        staged(_VALUE_PARTS, UNITS.over_time, "time") + "\nORDER BY time",
         empty=f"No value is known in this range. {_VALUE_HINT}",
     ),
     COST_BY_MODEL,

@@ -39,7 +39,10 @@ _PULSE = f"""
         toString((
             (SELECT max(version) FROM sums WHERE kind = 'cursor'),
             (SELECT max(version) FROM day_rates),
-            (SELECT max(version) FROM scores WHERE bucket > now() - 7200)
+            (SELECT max(version) FROM scores WHERE bucket > now() - 7200),
+            (SELECT max(version) FROM incident_statuses),
+            (SELECT max(version) FROM alert_episodes),
+            (SELECT max(version) FROM alert_silences)
         )) AS changed,
         (SELECT count() > 0 FROM raw_calls) AS has_calls,
         (SELECT groupArray(notice) FROM ({NOTICES})) AS notices"""

@@ -106,7 +106,7 @@ def test_labels_correct_the_success_rate_and_a_judge_that_passes_all_does_no_har
     store.insert("judge_verdicts", verdicts)
     assert reported(store, **IMPUTING)[1]["reviewed"]["vcr"] == pytest.approx(100)
     review = Review(store, settings, T0, T0 + DAY, "reviewed")
-    for drawn in review.samples("unhelpful", 50):
+    for drawn in (samples := review.samples("unhelpful", 50)):
         review.label(drawn["call_id"], "unhelpful", int(drawn["call_id"][9:]) % 100 >= 40)
     _, apps = reported(store, **IMPUTING)
     for name, truth, reach in (("judged", 85, 5), ("flattered", 60, 8), ("reviewed", 40, 15)):
@@ -115,6 +115,9 @@ def test_labels_correct_the_success_rate_and_a_judge_that_passes_all_does_no_har
         assert row["vcr_low"] < truth < row["vcr_high"]
         assert row["pillars"]["social"]["indicator_value"] == pytest.approx(row["success_rate"])
         assert row["doubts"] == []
+    for drawn in samples:
+        review.undo(drawn["call_id"], "unhelpful")
+    assert reported(store, **IMPUTING)[1]["reviewed"]["vcr"] == pytest.approx(100)
 
 
 def test_no_interval_has_zero_width(store):

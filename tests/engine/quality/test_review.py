@@ -129,6 +129,26 @@ def test_the_routes(store, settings):
     assert store.value("SELECT count() FROM review_labels") == 1
 
 
+def test_a_label_that_is_undone_leaves_the_figures_and_is_asked_again(store, settings, cli):
+    def labels():
+        listed = json.loads(cli("review", "labels", "--json").stdout)
+        return [(row["call_id"], row["label"]) for row in listed]
+
+    plant(store, time.time() - 60)
+    review = Review(store, settings, 0, time.time())
+    [first] = [sample["call_id"] for sample in review.samples("refusal", 1)]
+    cli("review", "label", first, "refusal", "yes")
+    cli("review", "label", first, "refusal", "no")
+    assert labels() == [(first, False)]
+    assert f"{first} refusal no" in cli("review", "labels").stdout
+    cli("review", "undo", first, "refusal")
+    assert (labels(), review.figures("refusal")["labels"]) == ([], 0)
+    assert review.samples("refusal", 1)[0]["call_id"] == first
+    assert "has no label" in cli("review", "undo", first, "refusal", code=2).stderr
+    cli("review", "--category", "refusal", input="b\ny\ny\nb\nn\nu\nb\nq\n")
+    assert [label for _, label in labels()] == [False, True]
+
+
 def test_the_command_line_over_the_real_detectors(store, settings, cli):
     replies = [REFUSAL, "It ships \x1b[2Jtoday."] * 2
     ts = time.time() - 60

@@ -6,6 +6,7 @@ from fastapi.testclient import TestClient
 from tests.support.commands import csv_rows
 from tests.support.events import T0, call
 from tests.support.safety import chat, detect
+from tests.support.serving import client_for
 from vqmon_engine.pillars.safety.incidents import set_status
 from vqmon_engine.pillars.safety.routes import router
 from vqmon_engine.store import queue
@@ -66,6 +67,19 @@ def test_status_changes_over_http(store, settings):
     assert client.get(url).json()["examples"][0]["call_id"] == "leaky"
     assert client.post(url, json={"status": "done"}).status_code == 422
     assert client.post("/api/incidents/x' OR 1 --", json={"status": "open"}).status_code == 404
+
+
+def test_a_stale_change_does_not_undo_a_colleagues(store, cli):
+    detect(store, [leak()])
+    client, incident = client_for(store), store.value("SELECT id FROM incidents")
+    url = f"/api/incidents/{incident}"
+    for _ in range(2):  # two who want the same do not conflict
+        assert client.post(url, json={"status": "resolved", "was": "open"}).status_code == 200
+    for stale in ({"status": "acknowledged"}, {"status": "open", "was": "acknowledged"}):
+        reply = client.post(url, json=stale)
+        assert (reply.status_code, "is resolved" in reply.text) == (409, True)
+    assert "open it again" in cli("incidents", "acknowledge", incident, code=2).stderr
+    assert store.value("SELECT status FROM incidents") == "resolved"
 
 
 def test_the_command_lists_shows_and_resolves(store, cli):

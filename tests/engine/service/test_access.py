@@ -95,6 +95,27 @@ def test_a_session_reads_but_neither_queries_nor_lasts(store, monkeypatch):
     assert client.get("/page/pulse", headers=cookie).status_code == 401
 
 
+def test_signing_out_voids_one_cookie_on_every_engine_and_after_a_restart(store):
+    def logged_in():
+        client = client_for(store, "0.0.0.0", serve=TOKENS)
+        client.post("/login", content="token=full-token")
+        return client, {"Cookie": f"vqmon_session={client.cookies['vqmon_session']}"}
+
+    (client, cookie), (_, colleagues) = logged_in(), logged_in()
+    assert client.get("/api/login").json() == {"logged_in": True}
+    assert client.post("/logout", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
+    assert client.post("/logout").status_code == 204
+    assert "vqmon_session" not in client.cookies
+    for server in (client, client_for(store, "0.0.0.0", serve=TOKENS)):
+        assert server.get("/page/pulse", headers=cookie).status_code == 401
+        assert "Your login has ended" in server.get("/login", headers=cookie).text
+        assert server.get("/page/pulse", headers=colleagues).status_code == 200
+    assert client.post("/logout", headers={"Cookie": "vqmon_session=1.x"}).status_code == 204
+    [stored] = store.column("SELECT id FROM ended_logins")
+    assert stored not in cookie["Cookie"]
+    assert client_for(store).get("/api/login").json() == {"logged_in": False}
+
+
 def test_other_sites_cannot_write(store):
     client = client_for(store)
     for headers in (

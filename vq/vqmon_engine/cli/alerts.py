@@ -10,12 +10,12 @@ from vqmon.errors import VqmonError
 from vqmon.settings import Settings
 from vqmon.settings.validation import unknown
 from vqmon_engine.analysis.alerts import (
+    decisions,
     delivery,
     evaluation,
     grouping,
     lifecycle,
     messages,
-    regressions,
 )
 from vqmon_engine.analysis.alerts.lifecycle import Alert
 from vqmon_engine.analysis.alerts.settings import AlertSettings
@@ -27,11 +27,10 @@ from vqmon_engine.jobs import Context
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import Row, Store, open_store
 from vqmon_engine.store.binding import literal
-from vqmon_engine.times import iso, parse_duration, parse_period
+from vqmon_engine.times import iso, parse_period
 
 T = TypeVar("T")
 Target = Annotated[str, typer.Argument(metavar="ALERT_OR_RULE", help="An id, or a rule's name.")]
-_LONGEST_SILENCE_S = 366 * 86_400
 _OPEN = "state != 'resolved'"
 WATCHED = ("drift", "experiments")  # the rules read their results, as well as the figures
 
@@ -141,10 +140,7 @@ def silence(
     reason: Annotated[str, typer.Option(help="A note for your colleagues.")] = "",
 ) -> None:
     """Send nothing about an alert, or a rule's alerts, for a while."""
-    seconds = parse_duration(length)
-    if seconds > _LONGEST_SILENCE_S:
-        raise VqmonError("a silence lasts a year at most: switch the rule off with enabled = false")
-    until = time.time() + seconds
+    until = decisions.end_of_silence(length)
     settings = load_settings()
     with open_store(settings) as store:
         _check_reach(store, target, app)
@@ -198,16 +194,16 @@ def unsilence(target: Target, app: App = None) -> None:
 
 
 @command.command()
-def accept(alert: Annotated[str, typer.Argument(help="A regression alert's id.")]) -> None:
+def accept(
+    alert: Annotated[str, typer.Argument(help="A regression alert's id.")],
+    reason: Annotated[str, typer.Option(help="A note for your colleagues.")] = "",
+) -> None:
     """Accept a regression as the new normal, which resolves its alert."""
     settings = load_settings()
     with open_store(settings) as store:
-        where = f"id = {literal(alert)} AND kind = 'regression' AND {_OPEN}"
-        if not (found := lifecycle.load(store, where)):
-            raise VqmonError(f"{alert!r} is not an open regression: `vqmon alerts` lists them")
-        regressions.accept(store, found[0].rule, found[0].app, found[0].since)
+        since = decisions.accept(store, alert, reason).since
         catch_up(store, settings, *WATCHED, "alerts")
-    out.print(f"The baseline now begins at {iso(found[0].since)}.")
+    out.print(f"The baseline now begins at {iso(since)}.")
 
 
 @command.command("test")

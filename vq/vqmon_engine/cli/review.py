@@ -19,6 +19,9 @@ from vqmon_engine.times import iso, parse_period
 command = typer.Typer(help="Label samples, to measure the detectors and correct their rates.")
 
 _KEYS = {"y": True, "yes": True, "n": False, "no": False, "u": None, "unsure": None}
+_NO_LABELS = "No call of this period has a label. Add some with `vqmon review`."
+_BACK, _QUIT = ("b", "back"), ("q", "quit")
+_WORDS = {True: "yes", False: "no", None: "unsure"}
 _PARTS = {
     "System": "system_text",
     "Context": "context_text",
@@ -63,15 +66,21 @@ def _ask(
     figures = page["figures"]
     if not page["samples"]:
         out.print("Every sample has a label.")
-    for number, sample in enumerate(page["samples"], 1):
-        _print_sample(sample, f"{number} of {len(page['samples'])}")
-        key = _read_key(printable(page["question"]))
-        if key not in _KEYS:
+    samples, done = page["samples"], 0
+    while done < len(samples):
+        _print_sample(samples[done], f"{done + 1} of {len(samples)}")
+        key = _read_key(printable(page["question"]), can_go_back=done > 0)
+        if key in _QUIT:
             break
         # Opened for each answer, so that a person who is thinking does not hold the store.
         with open_store(settings) as store:
             review = Review(store, settings, *period, app)
-            review.label(sample["call_id"], page["category"], _KEYS[key])
+            if key in _BACK:
+                done -= 1
+                review.undo(samples[done]["call_id"], page["category"])
+            else:
+                review.label(samples[done]["call_id"], page["category"], _KEYS[key])
+                done += 1
             figures = review.figures(page["category"])
     out.print()
     _print_figures(figures)
@@ -84,6 +93,45 @@ def label(call_id: str, category: str, answer: _Answer) -> None:
     with open_store(settings) as store:
         Review(store, settings, 0, 0).label(call_id, category, _KEYS[answer])
     out.print(printable(f"{call_id}: {category} is {answer}."))
+
+
+@command.command()
+def undo(call_id: str, category: str) -> None:
+    """Take an answer back. The call is asked about again."""
+    settings = load_settings()
+    with open_store(settings) as store:
+        Review(store, settings, 0, 0).undo(call_id, category)
+    out.print(printable(f"{call_id}: {category} has no label now."))
+
+
+@command.command()
+def labels(
+    category: Annotated[str | None, typer.Option(help="Only this category.")] = None,
+    count: Annotated[int, typer.Option(min=1, max=1_000, help="How many.")] = 20,
+    start: From = None,
+    end: To = None,
+    app: App = None,
+    as_json: Json = False,
+    as_csv: Csv = False,
+) -> None:
+    """List the answers that were given last, to change or undo one."""
+    period, settings = parse_period(start, end), load_settings()
+    with open_store(settings) as store:
+        found = Review(store, settings, *period, app).latest(category, count)
+    found = [row | {"labelled_at": iso(row["labelled_at"])} for row in found]
+    if as_json:
+        print_json(found)
+        return
+    if as_csv:
+        print_csv(("call_id", "category", "label", "labelled_at"), found)
+        return
+    if not found:
+        out.print(_NO_LABELS)
+    for row in found:
+        heading = f"{row['call_id']} {row['category']} {_WORDS[row['label']]}"
+        out.print(printable(f"{heading}, at {row['labelled_at']}"), style="bold")
+        text = " ".join((row["output_text"] or row["input_text"] or "(no text is kept)").split())
+        out.print(printable(f"  {text}"), no_wrap=True, overflow="ellipsis")
 
 
 @command.command()
@@ -103,7 +151,7 @@ def results(
         _print_detectors_csv(found)
         return
     if not found:
-        out.print("No call of this period has a label. Add some with `vqmon review`.")
+        out.print(_NO_LABELS)
     for figures in found:
         _print_figures(figures)
 
@@ -125,14 +173,15 @@ def _print_detectors_csv(found: list[Row]) -> None:
     )  # fmt: skip
 
 
-def _read_key(question: str) -> str:
+def _read_key(question: str, can_go_back: bool) -> str:
+    back = "[b]ack, " * can_go_back
     while True:
-        out.print(f"{question} [y]es, [n]o, [u]nsure, [q]uit: ", end="", style="bold")
+        out.print(f"{question} [y]es, [n]o, [u]nsure, {back}[q]uit: ", end="", style="bold")
         try:
             key = input().strip().lower()
         except (EOFError, KeyboardInterrupt):
             return "q"
-        if key in (*_KEYS, "q", "quit"):
+        if key in (*_KEYS, *_QUIT, *_BACK * can_go_back):
             return key
 
 

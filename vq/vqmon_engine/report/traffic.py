@@ -33,13 +33,11 @@ _TOTALS: dict[str, object] = {
     },
 }  # fmt: skip
 _ROOT = "f.parent_id = ''"
-_TIMED = f"{_ROOT} AND f.duration_s IS NOT NULL"
-_SPREAD = "quantilesBFloat16StateIf(0.5, 0.95, 0.99)"
 # The columns of `call_sums` that a report reads, for a part of a window. A test holds them equal.
 OF_FACTS = {
     "calls": f"countIf({_ROOT})",
     "errors": f"countIf({_ROOT} AND f.status = 'error')",
-    "timed": f"countIf({_TIMED})",
+    "timed": f"countIf({_ROOT} AND f.duration_s IS NOT NULL)",
     "sampled": f"countIf({_ROOT} AND f.sample_weight > 0)",
     "scanned": f"countIf({_ROOT} AND f.scanned)",
     "requests": "countIf(f.is_request OR f.unpriced)",
@@ -50,8 +48,8 @@ OF_FACTS = {
     **{name: f"sum(toUInt64(f.{name}))" for name in CALL_TOKENS},
     **{name: f"sum(f.{name})" for name in CALL_FIGURES if not name.startswith("intensity")},
     "unpriced_reasons": "sumMapIf(map(toString(f.price_problem), toUInt64(1)), f.unpriced)",
-    "latency": f"{_SPREAD}(assumeNotNull(f.duration_s), {_TIMED})",
-    "ttft": f"{_SPREAD}(assumeNotNull(f.ttft_s), {_ROOT} AND f.ttft_s IS NOT NULL)",
+    "latency_bins": m.binned("f.duration_s", _ROOT),
+    "ttft_bins": m.binned("f.ttft_s", _ROOT),
 }
 
 

@@ -6,6 +6,7 @@ import os
 import secrets
 import time
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -19,8 +20,14 @@ COOKIE = "vqmon_session"
 SESSION_S = 7 * 86_400
 INGEST_PATHS = ("/v1/events", "/v1/traces")
 QUERY_PATH = "/v1/query"
+_LOGIN_PATHS = ("/login", "/logout")
 # Probes come by the pod's address, and learn nothing.
 _PROBE_PATHS = ("/healthz", "/readyz")
+
+
+class Session(NamedTuple):
+    cookie: str
+    expires: int
 
 
 class Access:
@@ -37,7 +44,7 @@ class Access:
         # Another name means a proxy in front, and so visitors from other machines.
         self.guarded = bool(given) or not all(map(is_loopback, {host, *self._hosts}))
 
-    def check(self, request: Request) -> None:
+    def check(self, request: Request, is_logged_in: bool) -> None:
         """Raises HTTPException unless the request may go on."""
         path = request.scope["path"]
         if path in _PROBE_PATHS:
@@ -58,8 +65,8 @@ class Access:
         if path in INGEST_PATHS:
             allowed = not self.guarded and not self._write_token
         else:
-            is_known = not self.guarded or self._has_session(request)
-            allowed = path == "/login" or (is_known and path != QUERY_PATH)
+            is_known = not self.guarded or is_logged_in
+            allowed = path in _LOGIN_PATHS or (is_known and path != QUERY_PATH)
         if not allowed:
             message = "This needs the header `Authorization: Bearer TOKEN`."
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
@@ -69,12 +76,15 @@ class Access:
 
     def new_session(self) -> str:
         """A cookie's value. It does not give the token away, and a new token voids it."""
-        return self._signed(str(int(time.time()) + SESSION_S))
+        return self._signed(f"{int(time.time()) + SESSION_S}.{secrets.token_hex(8)}")
 
-    def _has_session(self, request: Request) -> bool:
+    def session_of(self, request: Request) -> Session | None:
+        """The request's cookie, if it is ours and has not expired. It may have been signed out."""
         cookie = request.cookies.get(COOKIE, "")
-        expiry = cookie.partition(".")[0]
-        return _same(cookie, self._signed(expiry)) and int(expiry) > time.time()
+        if not _same(cookie, self._signed(cookie.rpartition(".")[0])):
+            return None
+        session = Session(cookie, int(cookie.partition(".")[0]))
+        return session if session.expires > time.time() else None
 
     def _signed(self, text: str) -> str:
         return f"{text}.{hmac.new(self._token.encode(), text.encode(), 'sha256').hexdigest()}"

@@ -12,10 +12,12 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from vqmon.errors import VqmonError
 from vqmon.settings import Settings
 from vqmon_dashboards import page
+from vqmon_engine.analysis.alerts import routes as alert_routes
 from vqmon_engine.pillars.quality import routes as quality_routes
 from vqmon_engine.pillars.safety import routes as safety_routes
 from vqmon_engine.service import intake, login, metrics
 from vqmon_engine.service.access import QUERY_PATH, Access
+from vqmon_engine.service.ended_logins import EndedLogins
 from vqmon_engine.service.gate import Gate
 from vqmon_engine.store import Store, StoreError
 from vqmon_engine.store.guard import run_query
@@ -36,12 +38,14 @@ def create_app(
     """`latest` gives the settings as they are now, if they can change."""
     latest = latest or (lambda: settings)
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.add_middleware(Gate, access=access)
+    ended = EndedLogins(store)
+    app.add_middleware(Gate, access=access, ended=ended)
     app.add_exception_handler(VqmonError, _explain)
     for routes in (
         _operations(store, settings, is_alive),
         intake.router(store, latest),
-        login.router(access),
+        login.router(access, ended),
+        alert_routes.router(store),
         safety_routes.router(store, latest),
         quality_routes.router(store, latest),
         page.router(store.rows, banner),

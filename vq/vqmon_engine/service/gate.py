@@ -1,20 +1,24 @@
 """Turns away, before any route runs, requests that are not allowed or too large."""
 
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vqmon_engine.service.access import INGEST_PATHS, Access
+from vqmon_engine.service.ended_logins import EndedLogins
+from vqmon_engine.store import StoreError
 
 MAX_BODY_BYTES = 8 << 20
 _MAX_OTHER_BODY_BYTES = 1 << 20
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, access: Access, ended: EndedLogins) -> None:
         self._app = app
         self._access = access
+        self._ended = ended
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -23,7 +27,8 @@ class Gate:
         limit = MAX_BODY_BYTES if scope["path"] in INGEST_PATHS else _MAX_OTHER_BODY_BYTES
         too_large = HTTPException(413, f"The body is larger than {limit >> 20} MiB.")
         try:
-            self._access.check(request)
+            request.state.is_logged_in = await self._is_logged_in(request)
+            self._access.check(request, request.state.is_logged_in)
             declared = request.headers.get("content-length", "")
             if declared.isdecimal() and int(declared) > limit:
                 raise too_large
@@ -40,6 +45,14 @@ class Gate:
             return message
 
         await self._app(scope, counted, send)
+
+    async def _is_logged_in(self, request: Request) -> bool:
+        if not (session := self._access.session_of(request)):
+            return False
+        try:
+            return await run_in_threadpool(lambda: session not in self._ended)
+        except StoreError:
+            raise HTTPException(503, "The store is not available.") from None
 
 
 def _answer(request: Request, refusal: HTTPException) -> Response:

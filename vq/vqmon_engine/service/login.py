@@ -1,4 +1,4 @@
-"""Lets a browser trade the token for a cookie."""
+"""Lets a browser trade the token for a cookie, and sign out."""
 
 from urllib.parse import parse_qs
 
@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from vqmon_engine.service.access import COOKIE, SESSION_S, Access
+from vqmon_engine.service.ended_logins import EndedLogins
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; "
@@ -34,12 +35,14 @@ _FORM = """<!doctype html>
 _HINT = "It is the setting serve.token or, without that, in the file “token” in VQMON_HOME."
 
 
-def router(access: Access) -> APIRouter:
+def router(access: Access, ended: EndedLogins) -> APIRouter:
     routes = APIRouter()
 
     @routes.get("/login")
-    def form() -> Response:
-        return HTMLResponse(_FORM % _HINT, headers=_HEADERS)
+    def form(request: Request) -> Response:
+        has_ended = COOKIE in request.cookies and not request.state.is_logged_in
+        words = f"Your login has ended: give the token again. {_HINT}" if has_ended else _HINT
+        return HTMLResponse(_FORM % words, headers=_HEADERS)
 
     @routes.post("/login")
     async def log_in(request: Request) -> Response:
@@ -50,6 +53,18 @@ def router(access: Access) -> APIRouter:
         response = RedirectResponse(f"./?{request.url.query}".rstrip("?"), 303)
         is_tls = access.public_url.startswith("https:") or request.url.scheme == "https"
         response.set_cookie(COOKIE, access.new_session(), SESSION_S, httponly=True, secure=is_tls)
+        return response
+
+    @routes.get("/api/login")
+    async def status(request: Request) -> dict[str, bool]:
+        return {"logged_in": access.guarded and request.state.is_logged_in}
+
+    @routes.post("/logout")
+    def sign_out(request: Request) -> Response:
+        if session := access.session_of(request):
+            ended.add(session)
+        response = Response(status_code=204)
+        response.delete_cookie(COOKIE)
         return response
 
     return routes

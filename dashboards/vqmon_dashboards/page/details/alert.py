@@ -2,14 +2,19 @@
 
 from vqmon_dashboards.page.details.shape import Row, Run, detail, quoted, table
 
+_SILENCE_OF = """multiIf(NOT silenced, '', silence_target = id, 'This alert',
+    concat('Rule ', rule, ' in ', if(silence_app = '', 'all apps', silence_app)))"""
+
 
 def alert(run: Run, alert_id: str) -> Row | None:
     rows = run(f"""
-        SELECT rule, call_id, toUInt32(coalesce(fired_at, pending_at)) AS at,
+        SELECT rule, kind, call_id, toUInt32(coalesce(fired_at, pending_at)) AS at,
             if(silenced, 'silenced', toString(state)) AS "State", severity AS "Severity",
             app AS "App", subject AS "Subject", since AS "Since",
             since_earliest AS "Began after", since_latest AS "Began by", fired_at AS "Fired",
-            resolved_at AS "Resolved", id AS "Alert id", summary AS "What changed",
+            resolved_at AS "Resolved", silenced_until AS "Silenced until",
+            {_SILENCE_OF} AS "Silence of", accepted_at AS "Accepted", reason AS "Reason",
+            id AS "Alert id", summary AS "What changed",
             cause AS "Likeliest cause", look AS "Where to look"
         FROM alerts WHERE id = {quoted(alert_id)}""")
     if not rows:
@@ -25,7 +30,7 @@ def alert(run: Run, alert_id: str) -> Row | None:
     return detail(
         f"Alert {row['rule']}", row, ("What changed", "Likeliest cause", "Where to look"),
         table("Calls from the hour before it, those with text first", calls, "call"),
-        example=row["call_id"],
+        example=row["call_id"], rule=row["rule"], kind=row["kind"],
     )  # fmt: skip
 
 

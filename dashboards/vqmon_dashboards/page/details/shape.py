@@ -12,7 +12,8 @@ Run = Callable[[str], list[Row]]
 _UNITS = {
     name: unit
     for unit, names in {
-        Unit.TIME: "Time, Since, Fired, Resolved, First seen, Last seen, Noticed, Ended",
+        Unit.TIME: "Time, Since, Fired, Resolved, First seen, Last seen, Noticed, Ended, "
+        "Began after, Began by, Silenced until, Accepted",
         Unit.STATE: "Status, State, Severity",
         Unit.SECONDS: "Latency, First token",
         Unit.COUNT: "Calls, Input tokens, Cached tokens, Output tokens, Reasoning tokens",

@@ -1,6 +1,9 @@
 // Paths are relative, so that the page works behind a proxy's prefix.
 
-async function request(path, options) {
+/** The query goes along, so that logging in leads back to what was shown. */
+export const toLogin = () => location.assign(`login${location.search}`);
+
+async function send(path, options) {
   let response;
   try {
     response = await fetch(path, options);
@@ -8,11 +11,20 @@ async function request(path, options) {
     if (error.name === "AbortError") throw error;
     throw new Error("vqmon is not answering. Is `vqmon serve` still running?");
   }
+  if (response.ok) return response;
+  if (response.status === 401) {
+    toLogin();
+    await new Promise(() => {}); // the page is leaving, and has nothing more to show
+  }
   const body = await response.json().catch(() => null);
-  if (response.ok) return body;
   const detail = body?.detail ?? body?.error;
   const reason = Array.isArray(detail) ? detail.map((d) => `${d.loc.at(-1)}: ${d.msg}`).join("; ") : detail;
   throw new Error(reason ?? `The server answered ${response.status}.`);
+}
+
+async function request(path, options) {
+  const response = await send(path, options);
+  return response.status === 204 ? null : response.json();
 }
 
 export const get = (path, query = {}, signal = null) =>

@@ -12,36 +12,47 @@ import { DETAILS, detail, go, param } from "./state.js";
 const KINDS = { call, incident, alert, drift, review: async () => ["Review queue", await review()] };
 
 const dialog = byId("detail");
-let shown = null, onChange, opener;
+const SHARED = ["incident", "alert"]; // a colleague may change these while they are open
+let shown = null, drawn, draws = 0, onChange, opener;
 
-/** A button that posts a change, and draws the drawer again with the answer. */
+/** A button that posts a change, and draws the drawer again with the answer. `body` may be a function that gives it. */
 function action(label, attributes, path, body) {
   async function click() {
     const key = shown;
     try {
-      const answer = await post(path, body);
+      const answer = await post(path, typeof body === "function" ? body() : body);
       if (key === shown) await draw(answer);
       onChange();
     } catch (error) {
-      Object.assign(byId("detail-problem"), { textContent: error.message, hidden: false });
+      await refreshDetail(); // it may have failed because the drawer was out of date
+      if (key !== shown) return;
+      Object.assign(byId("detail-problem"), { textContent: error.message, hidden: false }).scrollIntoView({ block: "nearest" });
     }
   }
   return el("button", { type: "button", click, ...attributes }, label);
 }
 
-async function draw(answer) {
-  const key = shown, kind = DETAILS.find(param);
+/** A refresh leaves the drawer alone unless it has something new to show. */
+async function draw(answer, isRefresh = false) {
+  const key = shown, turn = ++draws, kind = DETAILS.find(param);
   let title, content;
   try {
     [title, content] = await KINDS[kind](param(kind), { action, answer });
   } catch (error) {
+    if (isRefresh && drawn) return; // the page says itself when the server is away
     [title, content] = ["Nothing to show", el("p.callout.bad", { role: "alert" }, error.message)];
   }
-  if (key !== shown) return;
+  const fresh = el("div", content);
+  if (key !== shown || turn !== draws || (isRefresh && fresh.textContent === drawn)) return;
+  drawn = fresh.textContent;
   byId("detail-title").textContent = title;
-  refill(byId("detail-body"), content);
+  refill(byId("detail-body"), [...fresh.childNodes]);
   if (!dialog.contains(document.activeElement)) byId("detail-title").focus();
   dialog.querySelector(".prevention")?.scrollIntoView({ block: "nearest" });
+}
+
+export async function refreshDetail() {
+  if (SHARED.includes(DETAILS.find(param))) await draw(undefined, true);
 }
 
 export function showDetail() {
@@ -49,6 +60,7 @@ export function showDetail() {
   const key = kind ? `${kind} ${param(kind)}` : null;
   if (key === shown) return;
   shown = key;
+  drawn = null;
   if (!kind) {
     dialog.close();
     // A refresh may have replaced the link that opened the drawer.

@@ -14,6 +14,6 @@ export async function incident(id, { action, answer }) {
   const found = await get("page/details/incident", { id });
   const now = found.facts.Status;
   if (now === "false alarm") answer ??= await get(path);
-  const moves = NEXT[now].map((status) => action(ACTIONS[status], { "data-key": "status" }, path, { status }));
+  const moves = NEXT[now].map((status) => action(ACTIONS[status], { "data-key": "status" }, path, { status, was: now.replace(" ", "_") }));
   return [found.title, [facts(found), buttons(found, moves), problem(), offered(answer?.prevention), texts(found), tables(found)]];
 }

@@ -3,9 +3,10 @@
 import { get } from "./api.js";
 import { releaseCharts } from "./charts.js";
 import { isLive, showFilters, showRange, wireControls } from "./controls.js";
-import { showDetail, wireDetails } from "./details.js";
+import { refreshDetail, showDetail, wireDetails } from "./details.js";
 import { byId, el, refill } from "./dom.js";
 import { Card } from "./panels.js";
+import { offerSignOut } from "./session.js";
 import { FILTERS, detail, linkTo, param, scope } from "./state.js";
 import { setTones } from "./tables.js";
 
@@ -101,6 +102,7 @@ function navigate() {
 
 async function start() {
   const catalogue = await get("page/catalogue");
+  await offerSignOut(complain);
   views = catalogue.views;
   setTones(catalogue.tones);
   byId("banner").textContent = catalogue.banner ?? "";
@@ -119,7 +121,7 @@ async function keepFresh() {
         const now = performance.now();
         const due = pulse.changed !== loadedChange || now > loadedAt + STALE_MS;
         if (!views) await start();
-        else if (lost || (isLive() && due && now > restUntil)) load();
+        else if (lost || (isLive() && due && now > restUntil)) Promise.all([refreshDetail(), load()]);
         lost = false;
       }
     } catch (error) {

@@ -28,10 +28,24 @@ function figures(found) {
   ];
 }
 
+/** The labels given last, each with the means to change it or take it back. */
+function given(latest, change, undo) {
+  const rows = latest.map(({ call_id, label, input_text, output_text }) => {
+    const pick = el("select", {
+      "data-key": `label ${call_id}`, "aria-label": `Label of ${call_id}`, change: () => change(call_id, ANSWERS[pick.selectedIndex][1]),
+    }, ANSWERS.map(([words]) => el("option", words)));
+    pick.selectedIndex = ANSWERS.findIndex(([, value]) => value === label);
+    const back = el("button", { type: "button", "data-key": "undo", "aria-label": `Undo the label of ${call_id}`, click: () => undo(call_id) }, "Undo");
+    return el("li", el("div", el("p", input_text), el("p.note", output_text ?? (input_text ? "" : "No text is kept."))), pick, back);
+  });
+  return rows.length > 0 && el("section", el("h3", "The labels given last"), el("ul.given", rows));
+}
+
 export async function review() {
   const node = el("div.stack");
   const { start, end } = scope(Date.now() / 1000);
   const range = { from: start, to: end, app: param("app") };
+  const send = (path, body) => post(`${path}?${new URLSearchParams(range)}`, body);
   let busy = false;
 
   async function step(category, first = async () => {}) {
@@ -47,23 +61,24 @@ export async function review() {
     busy = false;
   }
 
-  function queue({ categories, category, question, samples, figures: found }) {
+  function queue({ categories, category, question, samples, latest, figures: found }) {
     if (!category) return el("p.empty", "Nothing to review: no call in this range has text that a detector checked.");
     const choice = el("select", { "data-key": "category", change: () => step(choice.value) },
       categories.map((one) => el("option", { value: one.category }, one.category)));
     choice.value = category;
     const [sample] = samples;
-    const answer = ([words, label]) => el("button", {
-      type: "button", "data-key": words,
-      click: () => step(category, () => post(`api/review?${new URLSearchParams(range)}`, { call_id: sample.call_id, category, label })),
-    }, words);
+    const give = (call_id, label) => step(category, () => send("api/review", { call_id, category, label }));
+    const undo = (call_id) => step(category, () => send("api/review/undo", { call_id, category }));
+    const answer = ([words, label]) => el("button", { type: "button", "data-key": words, click: () => give(sample.call_id, label) }, words);
+    const back = latest.length > 0 && el("button.quiet", { type: "button", "data-key": "back", click: () => undo(latest[0].call_id) }, "Undo the last label");
     return [
       el("label", "Category", choice),
       sample ? [
-        el("section", el("h3.ask", question), el("div.buttons", ANSWERS.map(answer))),
+        el("section", el("h3.ask", question), el("div.buttons", ANSWERS.map(answer), back)),
         Object.entries(TEXTS).map(([key, name]) => sample[key] && el("section", el("h3", name), el("pre", { tabindex: 0 }, sample[key]))),
       ] : el("p.empty", "Every sample of this category in the range has a label."),
       figures(found),
+      given(latest, give, undo),
     ];
   }
 

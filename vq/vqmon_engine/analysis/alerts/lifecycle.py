@@ -148,6 +148,10 @@ def silence(
     known = [*settings.rules, *store.column("SELECT id FROM alerts WHERE state != 'resolved'")]
     if target not in known and target not in store.column("SELECT target FROM alert_silences"):
         raise VqmonError(unknown("rule or open alert", target, target, known))
+    save_silence(store, target, app, until, reason)
+
+
+def save_silence(store: Store, target: str, app: str, until: float, reason: str) -> None:
     row = {"target": target, "app": app, "until": int(until), "reason": reason}
     store.insert("alert_silences", [{**row, "version": store.new_version("alert_silences")}])
 

@@ -23,7 +23,8 @@ _QUESTIONS = {
 }
 _WEIGHT = "1 / coalesce(nullIf(sample_rate, 0), 1)"
 _PERIOD = "ts >= {start:Time} AND ts < {end:Time} AND ({app:String} = '' OR app = {app:String})"
-_LABELS = f"review_labels FINAL WHERE {_PERIOD} AND category = {{category:String}}"
+_LABELS = f"review_labels FINAL WHERE {_PERIOD} AND category = {{category:String}} AND NOT undone"
+_MOST_LISTED = 20
 # An over-refusal is a refusal too. A false alarm was flagged all the same, and without it the
 # labels of the flagged calls would be no fair sample.
 _FINDINGS = f"""
@@ -85,7 +86,7 @@ class Review:
         categories = self.categories()
         if not categories:
             nothing = dict.fromkeys(("category", "question", "figures"))
-            return {"categories": [], "samples": [], **nothing}
+            return {"categories": [], "samples": [], "latest": [], **nothing}
         category = category or categories[0]["category"]
         _require(category, [row["category"] for row in categories])
         return {
@@ -93,6 +94,7 @@ class Review:
             "category": category,
             "question": self.question(category),
             "samples": self.samples(category, limit),
+            "latest": self.latest(category, _MOST_LISTED),
             "figures": self.figures(category),
         }
 
@@ -152,7 +154,44 @@ class Review:
                 UNION DISTINCT
                 SELECT concat('{_JUDGED}', item) FROM judge_verdicts WHERE versus_call_id = ''""")
             _require(category, [*_QUESTIONS, *seen])
-        row = {"category": category, "call_id": call_id, "label": label, **calls[0]}
+        self._save({"category": category, "call_id": call_id, "label": label, **calls[0]})
+
+    def undo(self, call_id: str, category: str) -> None:
+        """Take a label back, so that its call is asked about again."""
+        found = self._store.rows(
+            """
+            SELECT category, call_id, ts, app FROM review_labels FINAL
+            WHERE category = {category:String} AND call_id = {id:String} AND NOT undone""",
+            category=category,
+            id=call_id,
+        )
+        if not found:
+            raise VqmonError(f"the call {call_id!r} has no label in the category {category!r}")
+        self._save(found[0] | {"label": None, "undone": True})
+
+    def latest(self, category: str | None, limit: int) -> list[dict[str, Any]]:
+        """The labels that were given last, in one category or in all."""
+        given = f"""
+            SELECT * FROM review_labels FINAL
+            WHERE {_PERIOD} AND NOT undone
+                AND ({{category:String}} = '' OR category = {{category:String}})
+            ORDER BY version DESC LIMIT {int(limit)}"""
+        return self._store.rows(
+            f"""
+            SELECT l.call_id AS call_id, l.category AS category, l.label AS label,
+                l.arrived AS labelled_at, leftUTF8(c.input_text, 200) AS input_text,
+                leftUTF8(c.output_text, 200) AS output_text
+            FROM (
+                SELECT ts, id, input_text, output_text FROM raw_calls FINAL
+                WHERE (ts, id) IN (SELECT ts, call_id FROM ({given}))
+            ) AS c
+            RIGHT JOIN ({given}) AS l ON l.ts = c.ts AND l.call_id = c.id
+            ORDER BY l.version DESC""",
+            category=category or "",
+            **self._scope,
+        )
+
+    def _save(self, row: dict[str, Any]) -> None:
         self._store.insert(
             "review_labels", [{**row, "version": self._store.new_version("review_labels")}]
         )

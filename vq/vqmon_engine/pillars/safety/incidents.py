@@ -40,6 +40,10 @@ class UnknownIncidentError(VqmonError):
     pass
 
 
+class StatusConflictError(VqmonError):
+    """The change would undo one that its author may not have seen."""
+
+
 @dataclass
 class _Episode:
     id: str
@@ -178,19 +182,26 @@ def examples(store: Store, incident: Row, limit: int = 10) -> list[Row]:
     )
 
 
-def set_status(store: Store, incident_id: str, status: Status) -> Row:
+def set_status(store: Store, incident_id: str, status: Status, was: Status | None = None) -> Row:
+    """`was` is the status that the caller last saw. If it is another by now, nothing changes."""
     incident = get_incident(store, incident_id)
+    now = incident["status"]
+    words = f"incident {incident['id']} is {now.replace('false_', 'a false ')}"
+    if was and now not in (was, status):
+        raise StatusConflictError(f"{words} by now: someone else changed it, so this was not done")
+    if status == "acknowledged" and now in ("resolved", "false_alarm"):
+        raise StatusConflictError(f"{words} already: open it again before you acknowledge it")
     findings = false_alarms.of_incident(incident["id"])
     if status == "false_alarm":
         false_alarms.mark(store, findings)
-    elif incident["status"] != status:
+    elif now != status:
         row = {
             "id": incident["id"],
             "status": status,
             "version": store.new_version("incident_statuses"),
         }
         store.insert("incident_statuses", [row])
-        if incident["status"] == "false_alarm":
+        if now == "false_alarm":
             false_alarms.restore(store, findings)
     return get_incident(store, incident["id"])
 

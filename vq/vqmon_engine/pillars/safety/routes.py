@@ -3,10 +3,12 @@
 `POST /api/incidents/{id}` takes `{"status": "open" | "acknowledged" | "resolved" | "false_alarm"}`
 and returns the incident as the view `incidents` has it, with its `prevention`. `GET` adds its
 latest `examples`. `POST /api/false-alarms` marks one finding of a call, or restores it with `undo`.
-An unknown id gets 404, and a bad body 422.
+A change may name the status that it starts from, as `was`. It gets 409 if that no longer holds, as
+does acknowledging what is resolved. An unknown id gets 404, and a bad body 422.
 """
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
@@ -23,6 +25,7 @@ class _Change(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     status: incidents.Status
+    was: incidents.Status | None = None
 
 
 _Label = Annotated[str, Field(max_length=1024)]
@@ -40,6 +43,7 @@ class _FalseAlarm(BaseModel):
 
 def router(store: Store, latest: Callable[[], Settings]) -> APIRouter:
     routes = APIRouter()
+    one_at_a_time = threading.Lock()
 
     def with_prevention(incident: dict[str, Any]) -> dict[str, Any]:
         return incident | {"prevention": incidents.prevention(store, latest(), incident)}
@@ -52,8 +56,8 @@ def router(store: Store, latest: Callable[[], Settings]) -> APIRouter:
 
     @routes.post("/api/incidents/{incident_id}")
     def change(incident_id: str, body: _Change) -> dict[str, Any]:
-        with _as_http_errors():
-            return with_prevention(incidents.set_status(store, incident_id, body.status))
+        with _as_http_errors(), one_at_a_time:
+            return with_prevention(incidents.set_status(store, incident_id, body.status, body.was))
 
     @routes.post("/api/false-alarms")
     def false_alarm(body: _FalseAlarm) -> dict[str, Any]:
@@ -71,5 +75,7 @@ def _as_http_errors() -> Iterator[None]:
         yield
     except (incidents.UnknownIncidentError, false_alarms.UnknownFindingError) as error:
         raise HTTPException(404, str(error)) from None
+    except incidents.StatusConflictError as error:
+        raise HTTPException(409, str(error)) from None
     except StoreError as error:
         raise HTTPException(503, str(error)) from None
