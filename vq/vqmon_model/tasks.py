@@ -34,6 +34,7 @@ READERS = {
     "pool_energy": ("idle",),
     "grid": (FOLD, "idle"),
     "overheads": ("rates",),
+    "first_rates": ("score",),
     "redo": (FOLD, "energy", "idle", "score", "drift", "experiments"),
     "rebuild": (FOLD,),
 }

@@ -36,6 +36,8 @@ class Job:
     # Under `serve`: the least time between runs, and the most if no task wakes it.
     every_s: float = 0
     idle_s: float | None = None
+    # Its first figures should not wait for `every_s`: see `Schedule`.
+    eager: bool = False
     # It reads whole windows, so it rests this many times as long as it took.
     rest: float = 0
     # The jobs to run soon after it has handled tasks, though they get none from it.

@@ -12,6 +12,11 @@ from vqmon_engine.store import Store
 
 _DAY_S = 86_400
 _MOST_QUIET_DAYS = 7
+_UNRATED_HOURS = f"""
+    SELECT DISTINCT bucket FROM unit_rollup WHERE grain = 3600 AND toStartOfDay(bucket) IN (
+        SELECT bucket FROM unit_rollup
+        WHERE grain = {_DAY_S} AND (toDate(bucket), app) NOT IN (SELECT day, app FROM day_rates)
+    )"""
 
 
 def applied_value_settings(store: Store) -> dict[str, Any]:
@@ -25,7 +30,9 @@ def _share_out(context: Context) -> None:
     digest = hashlib.sha256(repr(rates).encode()).hexdigest()
     applied = {"rates": digest, "settings": settings.model_dump()}
     if applied != store.load_state("day_rates"):
+        unrated = store.column(_UNRATED_HOURS)
         store.replace_rows("day_rates", "1", rates)
+        store.touch("first_rates", unrated)  # scored before this, they had no imputed value
         store.save_state("day_rates", applied)
 
 

@@ -15,6 +15,10 @@ _EVENTS = ("calls", "feedback", "conversations")
 _LAZY_S = 5
 _RETRY_S = 10
 _LONGEST_REST_S = 600
+# For a while after the first of each of these, someone may be watching an empty panel.
+_FIRSTS = frozenset({"units", "feedback", "conversations", "outcomes"})
+_EAGER_FOR_S = 60
+_EAGER_EVERY_S = 5
 
 
 class _Posted(msgspec.Struct):
@@ -32,6 +36,9 @@ class Schedule:
         self._changed = threading.Condition()
         self._due = dict.fromkeys(self._jobs, 0.0)
         self._rested = dict.fromkeys(self._jobs, 0.0)  # no run starts before this
+        self._started = dict.fromkeys(self._jobs, -math.inf)
+        self._awaited = set(_FIRSTS)
+        self._eager_until = -math.inf
         self._committing: list[_Posted] = []
         self._woken: set[str] = set()
         self.stopped = False
@@ -54,6 +61,9 @@ class Schedule:
         now = time.monotonic()
         with self._changed:
             for name, topic in set(tasks):
+                if topic in self._awaited:
+                    self._awaited.remove(topic)
+                    self._eager_until = now + _EAGER_FOR_S
                 if name in self._due:
                     wanted = now + _LAZY_S * (name == FOLD and topic not in _EVENTS)
                     self._due[name] = min(self._due[name], wanted)
@@ -75,7 +85,7 @@ class Schedule:
         give_up = time.monotonic() + patience_s
         with self._changed:
             while not self.stopped and (now := time.monotonic()) < give_up:
-                times = {name: max(self._due[name], self._rested[name]) for name in names}
+                times = {name: self._next_start(name) for name in names}
                 name = min(names, key=times.__getitem__, default="")
                 if times.get(name, math.inf) <= now:
                     self._due[name] = math.inf
@@ -83,13 +93,18 @@ class Schedule:
                 self._changed.wait(min(times.get(name, math.inf), give_up) - now)
         return None
 
+    def _next_start(self, name: str) -> float:
+        job, due = self._jobs[name], self._due[name]
+        is_eager = job.eager and due < self._eager_until
+        gap_s = min(job.every_s, _EAGER_EVERY_S) if is_eager else job.every_s
+        return max(due, self._rested[name], self._started[name] + gap_s)
+
     def ran(self, job: Job, started: float, *, failed: bool, unfinished: bool) -> None:
         now = time.monotonic()
         with self._changed:
             rest_s = min(job.rest * (now - started), _LONGEST_REST_S)
-            self._rested[job.name] = max(
-                started + job.every_s, now + rest_s, now + _RETRY_S * failed
-            )
+            self._started[job.name] = started
+            self._rested[job.name] = now + max(rest_s, _RETRY_S * failed)
             again = now if failed or unfinished else started + (job.idle_s or math.inf)
             self._due[job.name] = min(self._due[job.name], again)
 

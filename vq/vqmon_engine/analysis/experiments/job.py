@@ -161,5 +161,6 @@ def _refresh_leaderboard(context: Context) -> None:
 
 
 job = Job(
-    "experiments", _note_changes, tick=_refresh, lane="watch", every_s=120, idle_s=600, rest=20
-)
+    "experiments", _note_changes, tick=_refresh, lane="watch", every_s=120, eager=True,
+    idle_s=600, rest=20,
+)  # fmt: skip

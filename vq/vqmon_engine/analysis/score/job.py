@@ -107,4 +107,4 @@ def _series(found: tallies.Tallies) -> list[tuple[tuple[str, ...], Any]]:
     return series[:MOST_SERIES]
 
 
-job = Job("score", _note, tick=_score, lane="watch", every_s=120, rest=20)
+job = Job("score", _note, tick=_score, lane="watch", every_s=120, eager=True, rest=20)

@@ -19,6 +19,6 @@ flags_job = Job(
 )
 text_job = Job(
     "safety_text", check_text, output="checks", tick=_report_problems,
-    lane="text", every_s=30, reads_events=True,
+    lane="text", every_s=30, eager=True, reads_events=True,
     calls_out=lambda settings: settings.section("safety", SafetySettings).calls_out(),
 )  # fmt: skip
