@@ -43,7 +43,7 @@ def test_each_dashboard_has_variables_annotations_and_links_to_the_others():
         assert [one["name"] for one in variables] == ["datasource", "app", "model", "variant"]
         assert not any(one["multi"] for one in variables)
         marks = board["annotations"]["list"]
-        assert [one["name"] for one in marks] == ["Alerts", "New model versions"]
+        assert [one["name"] for one in marks] == ["Alerts", "New model versions", "Releases"]
         assert {link["url"] for link in board["links"]} == urls - {f"/d/{board['uid']}"}
         assert all(link["keepTime"] and link["includeVars"] for link in board["links"])
 

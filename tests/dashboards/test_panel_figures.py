@@ -5,7 +5,10 @@ import pytest
 from tests.support.events import GPT4O, T0, call, feedback, run_jobs, write
 from tests.support.grafana_queries import check_panels, check_surroundings
 from vqmon_dashboards.catalogue import PANELS, sql
+from vqmon_dashboards.catalogue.framing import MARKS
+from vqmon_engine.analysis.experiments.metrics import metric
 from vqmon_engine.settings import load_settings
+from vqmon_model.notation import METRICS
 
 DAY_S = 86_400
 
@@ -100,3 +103,65 @@ def test_an_app_that_is_still_learning_gets_no_all_clear_on_drift(store):
     )
     (row,) = check_panels(store, T0, T0 + 7200)["What moved"]
     assert (row["App"], row["State"], row["Series"]) == ("young", "learning", "cost")
+
+
+def test_the_latest_calls_are_found_however_far_apart(store, settings):
+    sparse = [T0 + 3 * 3600 * n + 299.5 for n in range(30)]
+    write(store, [call(id=f"c{n}", ts=ts) for n, ts in enumerate(sparse)])
+    write(store, [call(ts=sparse[-1] + 900 + n, app="busy") for n in range(12)])
+    run_jobs(store, settings)
+
+    def latest(*period, **labels):
+        return [row["id"] for row in rows(store, "latest-calls", *period, **labels)]
+
+    assert latest(T0, T0 + DAY_S // 2) == ["c3", "c2", "c1", "c0"]
+    assert latest(T0, T0 + 9 * DAY_S, app="shop") == [f"c{n}" for n in range(29, 19, -1)]
+    assert [name[:4] for name in latest(T0, T0 + 9 * DAY_S)] == ["call"] * 10
+
+
+def test_a_score_is_called_the_last_24_hours_only_if_it_is(store):
+    now = store.value("SELECT toUInt32(now())")
+    score = {"vq": 0.5, "social": 0.5, "weakest": "social", "units": 1, "version": 1}
+    store.insert("scores", [score | {"bucket": at // 3600 * 3600} for at in (T0, now - 3600, now)])
+    assert rows(store, "vq", now - DAY_S, now)[0]["note"].startswith("Last 24 hours. ")
+    assert rows(store, "vq", now - DAY_S, now - 3000)[0]["note"].startswith("24 hours to ")
+    for name, row in (("vq", 0), ("bottleneck", 0), ("pillars", 1)):
+        note = rows(store, name, T0, T0 + 3600)[row]["note"]
+        assert note.startswith("24 hours to Jun 01, 01:00. ")
+
+
+def test_figures_of_experiments_and_drift_are_written_as_commands_write_them(store):
+    amounts = [0, -0.00422, 0.000012345, 0.1, 0.99996, 17.46, -120, 999.7, 1234567.8]
+    pattern = sql.translated("name", {name: of.pattern for name, of in METRICS.items()})
+    found = store.rows(f"""
+        SELECT arrayJoin({list(METRICS)}) AS name, arrayJoin({amounts}) AS amount,
+            {sql.written("amount", pattern, plus="+")} AS words""")
+    assert [row["words"] for row in found] == [
+        metric(row["name"]).show_change(row["amount"]) for row in found
+    ]
+    check = {"ts": T0 + 3600, "app": "shop", "state": "steady", "score": 0.1, "value": 0.00422}
+    names = ("cost", "latency", "prompt_topics", "feedback")
+    store.insert("drift_checks", [check | {"series": name} for name in names])
+    assert {row["Series"]: (row["Now"], row["Expected"]) for row in rows(store, "drift-now")} == {
+        "cost": ("$0.00422", None), "latency": ("0.00422 s", None),
+        "prompt topics": ("0.422%", None), "feedback": ("0.00422", None),
+    }  # fmt: skip
+
+
+def test_a_release_is_marked_once_in_the_window_of_its_first_call(store, settings):
+    began = T0 + 2 * DAY_S + 7 * 3600 + 1500
+    write(store, [
+        *(call(ts=T0 + 3600 * hour, release="v1") for hour in range(60)),
+        *(call(ts=began + 10 + 3000 * n, release="v2", environment="prod") for n in range(60)),
+        call(ts=began + DAY_S, app="other", release="v2"),
+        call(ts=began + 600, app="bare"),
+    ])  # fmt: skip
+    run_jobs(store, settings)
+
+    def marks(start, **labels):
+        found = store.rows(sql.fill(MARKS["Releases"], start, T0 + 5 * DAY_S, labels))
+        return [(row["time"], row["text"]) for row in found]
+
+    other = (began + DAY_S, "other: first calls of release v2")
+    assert marks(T0 + DAY_S) == [other, (began, "shop: first calls of release v2 in prod")]
+    assert marks(began + 3600) == marks(T0, app="other") == [other]

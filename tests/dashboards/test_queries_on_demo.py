@@ -54,11 +54,11 @@ def test_quotes_and_backslashes_in_labels_break_nothing(demo):
 
 def test_safety_rates_equal_the_reports(demo, fortnight):
     report = summarise(demo.store, demo.settings, demo.now - FORTNIGHT_S, demo.now)
-    shown = {row["Category"]: row for row in fortnight["Rates by category"]}
-    assert shown["pii"]["Rate"] > 0
-    assert shown["harm"]["Rate"] is None
+    shown = {row["Category"]: row for row in fortnight["Calls with a finding, by category"]}
+    assert shown["pii"]["Share of calls"] > 0
+    assert shown["harm"]["Share of calls"] is None
     for row in report["rates"]:
-        rate = [shown[row["category"]][name] for name in ("Rate", "Low", "High")]
+        rate = [shown[row["category"]][name] for name in ("Share of calls", "Low", "High")]
         expected = [pytest.approx(end, rel=1e-3) for end in (row["rate"] or {}).values()]
         assert rate == (expected or [None] * 3)
     assert fortnight["How well harm is checked"][0]["warning"] in report["caveats"]

@@ -13,7 +13,8 @@ def override_lines(model: str, reason: str, tier: str = "''") -> str:
     """'' where an override is not the remedy. The arguments are SQL."""
     # What would end the string, or match other models, becomes the wildcard for one character.
     pattern = rf"""replaceRegexpAll(toString({model}), '[[:cntrl:]"\\\\[*]', '?')"""
-    head = rf"""'[[prices.overrides]]\nmodel = "', {pattern}, '"\n'"""
+    # Two brackets before a word would be a variable to Grafana.
+    head = rf"""'[\x5bprices.overrides]]\nmodel = "', {pattern}, '"\n'"""
     unit = rf"extract({reason}, '^no rate for (\\w+)$')"
     return rf"""multiIf(
         {model} = '', '',

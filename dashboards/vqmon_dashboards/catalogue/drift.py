@@ -5,12 +5,17 @@ from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import CALLS, UNITS, columns
 from vqmon_model import call_measures as cm
 from vqmon_model import measures as m
+from vqmon_model.notation import DRIFT_PATTERNS
 
 _LEARNING = "Nothing to compare yet: drift needs some days of traffic for its baseline."
 _SERIES = "replaceAll(d.series, '_', ' ')"
 _SCORES = f"""FROM drift_scores AS d
     WHERE {sql.chosen("d", "app")} AND {sql.between("d.ts", "step_from", "t_to + 1")}"""
 _LATEST = f"(SELECT * {_SCORES} ORDER BY d.ts DESC LIMIT 1 BY d.app, d.series) AS d"
+_PATTERN = sql.translated("d.series", DRIFT_PATTERNS, "{}%")
+NOW_AND_EXPECTED = columns(
+    {"Now": sql.written("d.value", _PATTERN), "Expected": sql.written("d.expected", _PATTERN)}
+)
 # An app that could not be judged has a row, lest an empty table be read as the all-clear.
 _UNJUDGED = f"""
     SELECT '', arrayStringConcat(arraySort(groupArrayIf({_SERIES}, d.score IS NULL)), ', '),
@@ -93,11 +98,15 @@ VIEW = View("drift", "Drift", "What moved, when, and by how much?", (
         "drift-now", Kind.TABLE, "Against the baseline",
         "How do the range's last 24 hours compare with what was expected?", Unit.NUMBER,
         sql.finish(f"""
-            SELECT {_SERIES} AS "Series", d.app AS "App", d.state AS "State", d.value AS "Now",
-                d.expected AS "Expected", toFloat64(d.score) AS "Distance"
+            SELECT {_SERIES} AS "Series", d.app AS "App", d.state AS "State", {NOW_AND_EXPECTED},
+                toFloat64(d.score) AS "Distance", d.ts AS "24 hours to"
             FROM {_LATEST}
             ORDER BY d.score DESC NULLS LAST, d.app, d.series LIMIT 50"""),
-        width=24, units={"Series": Unit.TEXT, "App": Unit.TEXT, "State": Unit.STATE},
+        width=24,
+        units={
+            "Series": Unit.TEXT, "App": Unit.TEXT, "State": Unit.STATE, "Now": Unit.WRITTEN,
+            "Expected": Unit.WRITTEN, "24 hours to": Unit.TIME,
+        },
         empty=_LEARNING,
     ),
 ))  # fmt: skip

@@ -2,6 +2,7 @@
 
 from vqmon_dashboards.catalogue import sql
 from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
+from vqmon_model.notation import METRICS
 
 _NONE = "No experiment ran in this range. Assign arms with vqmon.variant(name, arms)."
 # Choosing a variant chooses its experiment, since an arm means nothing without its control.
@@ -11,14 +12,20 @@ _CHOSEN = sql.unless_all(
 _RUNNING = f"""FROM experiments AS x
     WHERE x.started < toDateTime(t_to) AND x.ts >= toDateTime(t_from) AND {_CHOSEN}"""
 _IN_SCOPE = f"r.experiment IN (SELECT x.experiment {_RUNNING})"
-_NAMES = {
-    "net_value": "Net value per user (USD)", "vcr": "VCR", "vq": "VQ", "score": "Feedback score",
-    "cost": "Cost (USD)", "latency": "Latency (s)", "carbon": "Carbon (g)",
-    "incident_rate": "Incident rate", "error_rate": "Error rate",
-}  # fmt: skip
-_METRIC = f"transform(toString(r.metric), {list(_NAMES)}, {list(_NAMES.values())})"
+_NAMES = {name: label[0].upper() + label[1:] for name, (label, *_) in METRICS.items()}
+_METRIC = sql.translated("r.metric", _NAMES)
+# A chart cannot give each line its unit, so the line's name does.
+_UNITS = {"${}": " in USD", "{} s": " in s", "{} g": " in g", "{}%": " from 0 to 1", "{}": ""}
+_METRIC_IN_UNIT = sql.translated(
+    "r.metric", {name: of.label + _UNITS[of.pattern] for name, of in METRICS.items()}
+)
+_PATTERN = sql.translated("r.metric", {name: of.pattern for name, of in METRICS.items()})
+_RISING = [name for name, of in METRICS.items() if of.better > 0]
 _ARM = "concat(r.experiment, ': ', r.arm)"
-_INTERVAL = 'r.difference AS "Difference", r.low AS "Low", r.high AS "High"'
+_INTERVAL = sql.columns({
+    name: sql.written(f"r.{name.lower()}", "pattern", plus="+")
+    for name in ("Difference", "Low", "High")
+})  # fmt: skip
 _WORDS = dict.fromkeys(("Arm", "Metric", "Role", "Board", "Name"), Unit.TEXT)
 
 VIEW = View("experiments", "Experiments", "Which arm should ship?", (
@@ -37,7 +44,8 @@ VIEW = View("experiments", "Experiments", "Which arm should ship?", (
         "intervals", Kind.LINES, "Primary metric, arm minus control",
         "Has the anytime-valid interval narrowed enough to leave out zero?", Unit.NUMBER,
         sql.finish(f"""
-            SELECT {sql.time_of("r.ts")}, concat({_ARM}, ' (', {_METRIC}, ')') AS series,
+            SELECT {sql.time_of("r.ts")}, concat({_ARM}, ' (', {_METRIC_IN_UNIT}, ')')
+                AS series,
                 argMax(r.difference, r.ts) AS value, argMax(r.low, r.ts) AS low,
                 argMax(r.high, r.ts) AS high
             FROM experiment_intervals AS r
@@ -49,24 +57,27 @@ VIEW = View("experiments", "Experiments", "Which arm should ship?", (
     ),
     Panel(
         "guardrails", Kind.TABLE, "Guardrails", "Is each arm no worse than its margin allows?",
-        Unit.NUMBER,
+        Unit.WRITTEN,
         sql.finish(f"""
+            WITH {_PATTERN} AS pattern
             SELECT {_ARM} AS "Arm", {_METRIC} AS "Metric", r.guardrail AS "State", {_INTERVAL},
-                r.margin AS "Margin"
+                {sql.written("r.margin", "pattern")} AS "Margin"
             FROM experiment_results AS r WHERE {_IN_SCOPE} AND r.guardrail != ''
             ORDER BY "Arm", "Metric" LIMIT 100"""),
         width=24, units={**_WORDS, "State": Unit.STATE}, empty=_NONE,
     ),
     Panel(
         "arms", Kind.TABLE, "Every metric", "How does each arm differ from its control?",
-        Unit.NUMBER,
+        Unit.WRITTEN,
         sql.finish(f"""
+            WITH {_PATTERN} AS pattern
             SELECT {_ARM} AS "Arm", {_METRIC} AS "Metric",
-                if(r.role = 'other', '', toString(r.role)) AS "Role", r.control_value AS "Control",
-                r.value AS "This arm", {_INTERVAL},
+                if(r.role = 'other', '', toString(r.role)) AS "Role",
+                {sql.written("r.control_value", "pattern")} AS "Control",
+                {sql.written("r.value", "pattern")} AS "This arm", {_INTERVAL},
                 multiIf(r.withheld != '', 'withheld', r.low IS NULL, 'too little data',
                     NOT r.significant, 'no clear change',
-                    (r.difference > 0) = (r.metric IN ('net_value', 'vcr', 'vq', 'score')),
+                    (r.difference > 0) = has({_RISING}, r.metric),
                     'better', 'worse') AS "Result"
             FROM experiment_results AS r WHERE {_IN_SCOPE}
             ORDER BY "Arm", r.role = 'primary' DESC, "Metric" LIMIT 200"""),

@@ -25,6 +25,30 @@ CHOICES = {
     "variant": _choices("arrayJoin(c.variants)", sql.chosen("c", "app")),
 }
 
+
+def _first_buckets(grain: int, within: str) -> str:
+    """Where each release has its first calls, among the sums of one grain."""
+    return f"""
+        SELECT c.app AS app, c.environment AS environment, c.release AS release,
+            min(c.bucket) AS first
+        FROM call_sums AS c
+        WHERE c.grain = {grain} AND {within} AND {sql.chosen("c", "app")}
+        GROUP BY c.app, c.environment, c.release"""
+
+
+def _narrowed(coarse: str, start_of: str, grain: int) -> str:
+    """The same at a finer grain, for those of `coarse` that can lie in the range."""
+    wanted = f"""
+        SELECT first, app, environment, release FROM ({coarse})
+        WHERE release != '' AND {sql.between("first", "intDiv(t_from, 86400) * 86400")}"""
+    within = f"({start_of}(c.bucket, 'UTC'), c.app, c.environment, c.release) IN ({wanted})"
+    return _first_buckets(grain, within)
+
+
+_RELEASES = _narrowed(
+    _narrowed(_first_buckets(86_400, "1"), "toStartOfDay", 3600), "toStartOfHour", 300
+)
+
 MARKS = {
     "Alerts": sql.finish(f"""
         SELECT a.since AS time, a.summary AS text, 'alert' AS tags
@@ -36,4 +60,11 @@ MARKS = {
         SELECT n.first_hour AS time, concat(n.app, ' began to use ', n.model) AS text,
             'model' AS tags
         FROM {NEW_MODELS} ORDER BY time DESC LIMIT 50"""),
+    "Releases": sql.finish(f"""
+        SELECT r.first AS time,
+            concat(r.app, ': first calls of release ', r.release,
+                if(r.environment = '', '', concat(' in ', r.environment))) AS text,
+            'release' AS tags
+        FROM ({_RELEASES}) AS r WHERE {sql.between("r.first", "step_from")}
+        ORDER BY time DESC LIMIT 100"""),
 }

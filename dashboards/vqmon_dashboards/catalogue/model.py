@@ -32,6 +32,7 @@ class Unit(StrEnum):
     G_PER_KWH = auto()
     TIME = auto()
     TEXT = auto()
+    WRITTEN = auto()  # a number as text with its unit, where that differs from row to row
     STATE = auto()  # a word such as "firing", coloured by TONES
 
 

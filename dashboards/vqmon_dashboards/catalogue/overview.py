@@ -20,10 +20,11 @@ _LAST = f"""(
     WHERE {_SCORES} AND {sql.between("s.bucket", "intDiv(t_from, 3600) * 3600")}
     ORDER BY s.bucket DESC LIMIT 1
 ) AS s"""
-_WHEN = (
-    "if(toUInt32(s.bucket) + 7200 > t_to, 'Last 24 hours', "
-    "concat('24 hours to ', formatDateTime(s.bucket + 3600, '%b %d, %H:00', 'UTC')))"
-)
+# The hour under way may have no score yet. Any other score is named by its date.
+_IS_CURRENT = "t_to + 300 >= toUInt32(now()) AND s.bucket + 7200 > now()"
+_DATE = f"concat('24 hours to ', {sql.clock('least(s.bucket + 3600, now())')})"
+_WHEN = f"if({_IS_CURRENT}, 'Last 24 hours', {_DATE})"
+_IF_EARLIER = f"if({_IS_CURRENT}, '', concat({_DATE}, '. '))"
 _MISSING = "arrayStringConcat(arrayFilter(name -> name != '', [{}]), ', ')".format(
     ", ".join(f"if(s.{name} IS NULL, '{name}', '')" for name in _PILLARS)
 )
@@ -42,7 +43,7 @@ def _of_last_score(*parts: str) -> str:
 
 def _pillar(name: str, need: str) -> str:
     basis = text(", from ", sql.coverage(f"s.{name}_coverage"), " of units")
-    known = f"concat({_interval(name)}, {basis})"
+    known = f"concat({_IF_EARLIER}, {_interval(name)}, {basis})"
     return f"('{name.capitalize()}', s.{name}, if(s.{name} IS NULL, '{need}', {known}))"
 
 
@@ -80,7 +81,7 @@ VIEW = View("overview", "Overview", "Is it worth it, and is it getting worse?", 
         "What holds VQ back, and which stage does utility's bottleneck point to?", Unit.TEXT,
         _of_last_score(
             "nullIf(initcap(toString(s.weakest)), '')",
-            "if(s.vq IS NULL, '', concat("
+            f"if(s.vq IS NULL, '', concat({_IF_EARLIER}, "
             "if(s.utility IS NULL, 'Weakest known factor of utility: ', "
             f"{text('Utility ', decimal('s.utility'), '. Bottleneck: ')}), "
             "s.bottleneck, ' (', s.stage, ')'))",

@@ -53,17 +53,31 @@ TOKENS = Panel(
     width=4, empty="No call reported its tokens.",
 )  # fmt: skip
 
-# The rollup says where the latest calls lie, so that few raw rows are read.
+_LATEST_CALLS = 10
+
+
+def _holding_latest(rows: str) -> str:
+    """Of `rows`, which have a bucket and its calls, the newest that have enough between them."""
+    return f"""SELECT bucket FROM ({rows})
+        QUALIFY sum(n) OVER (ORDER BY bucket DESC) - n < {_LATEST_CALLS}"""
+
+
+# The sums say on which days the latest calls lie, then in which windows, so that few are read.
+_COUNTED = "c.bucket AS bucket, sum(c.calls) AS n"
+_DAYS = _holding_latest(CALLS.select(_COUNTED, "c.calls > 0", "GROUP BY bucket"))
+_WINDOWS = _holding_latest(f"""
+    SELECT {_COUNTED} FROM call_sums AS c
+    WHERE c.grain = 300 AND {sql.between("c.bucket")} AND {sql.chosen("c")} AND c.calls > 0
+        AND toStartOfDay(c.bucket, 'UTC') IN (SELECT toStartOfDay(bucket, 'UTC') FROM ({_DAYS}))
+    GROUP BY bucket""")
 _LATEST = sql.finish(f"""
-    WITH ({CALLS.select("toUInt32(max(c.bucket))", "c.calls > 0")}) AS latest
     SELECT e.id AS id, e.ts AS "Time", e.name AS "Function", e.model AS "Model",
         e.status AS "Status", e.duration_s AS "Latency", e.input_tokens AS "Input tokens",
         e.output_tokens AS "Output tokens"
     FROM call_events AS e
-    WHERE {sql.between("e.ts", "greatest(latest, 3600) - 3600", "latest + 86400")}
-        AND {sql.between("e.ts")}
+    WHERE toStartOfFiveMinutes(e.ts) IN ({_WINDOWS})
         AND e.is_root AND {sql.chosen("e")}
-    ORDER BY e.ts DESC LIMIT 10""")
+    ORDER BY e.ts DESC LIMIT {_LATEST_CALLS}""")
 
 VIEW = View("performance", "Performance", "How much traffic is there, and how well is it served?", (
     CALL_COUNT,

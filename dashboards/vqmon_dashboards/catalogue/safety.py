@@ -29,10 +29,10 @@ def _rates() -> str:
     return _FINDINGS.total(
         columns({
             "Category": "f.category", "Checked": "sum(f.checked)", "Flagged": "sum(f.flagged)",
-            "Rate": rate, "Low": low, "High": high,
+            "Share of calls": rate, "Low": low, "High": high,
             "Warning": f"if({light}, 'Lightly checked', '')",
         }),
-        tail='GROUP BY f.category ORDER BY "Rate" DESC NULLS LAST, f.category',
+        tail='GROUP BY f.category ORDER BY "Share of calls" DESC NULLS LAST, f.category',
     )  # fmt: skip
 
 
@@ -113,20 +113,31 @@ VIEW = View("safety", "Safety", "What harm did it do, and how hard did we look?"
         empty="No incidents in this range.", opens="incident",
     ),
     Panel(
-        "incident-rates", Kind.LINES, "Incident rates",
-        "In what share of calls did the app do wrong? With 95% intervals.", Unit.SHARE,
+        "unit-rates", Kind.LINES, "Incident and refusal rates over time",
+        "In what share of units, as above? A unit is a conversation, or a call outside any.",
+        Unit.SHARE,
+        UNITS.over_time(
+            columns({"Incident rate": m.INCIDENT_RATE, "Refusal rate": m.REFUSAL_RATE})
+        ),
+        width=24, empty=_UNCHECKED,
+    ),
+    Panel(
+        "incident-rates", Kind.LINES, "Calls with an incident",
+        "What share of single calls has one, by category? With 95% intervals.", Unit.SHARE,
         _rates_over_time(checks.INCIDENT_RATE, "sum(f.incidents) > 0"),
         empty="No incidents in this range.",
     ),
     Panel(
-        "finding-rates", Kind.LINES, "Rates of findings that are not incidents",
-        "How often are there refusals, attacks, or data that users typed?", Unit.SHARE,
+        "finding-rates", Kind.LINES, "Calls with other findings",
+        "What share of single calls has a refusal, an attack, or data that a user typed?",
+        Unit.SHARE,
         _rates_over_time(checks.OTHER_FINDING_RATE, "sum(f.flagged) > sum(f.incidents)"),
         empty="No such findings in this range.",
     ),
     Panel(
-        "rates", Kind.TABLE, "Rates by category",
-        "What share of calls has a finding? Weighted for sampling, with 95% intervals.", Unit.SHARE,
+        "rates", Kind.TABLE, "Calls with a finding, by category",
+        "What share of single calls has one? Weighted for sampling, with 95% intervals.",
+        Unit.SHARE,
         _rates(), width=15,
         units={
             "Category": Unit.TEXT, "Checked": Unit.COUNT, "Flagged": Unit.COUNT,

@@ -14,6 +14,7 @@ from vqmon_dashboards.catalogue.model import FILTERS
 from vqmon_model.encoding import before
 from vqmon_model.expressions import Expr, staged
 from vqmon_model.measures import MIN_COVERAGE
+from vqmon_model.where import quoted
 
 Value = str | Expr
 
@@ -148,6 +149,25 @@ def amount(value: Value) -> str:
     digits = f"round(x / pow(1000, {thousands}), 2 - {power} + 3 * {thousands})"
     words = f"concat({digits}, ['', 'k', 'M', 'B'][1 + {thousands}])"
     return f"arrayMap(x -> {words}, [toFloat64({value})])[1]"
+
+
+def written(value: Value, pattern: str, plus: str = "") -> str:
+    """To three digits and with its unit, as commands print it. `notation` has the patterns."""
+    size = f"abs(assumeNotNull(toFloat64({value}))) * if(endsWith({pattern}, '%'), 100, 1)"
+    groups = "extractAll(reverse(toDecimalString(x, 0)), '.{1,3}')"
+    rounded = "toDecimalString(round(x, 2 - toInt32(floor(log10(x + 1e-12)))), 10)"
+    digits = (
+        f"if(x >= 1000, reverse(arrayStringConcat({groups}, ',')), "
+        f"toString(toDecimal128OrZero({rounded}, 10)))"
+    )
+    number = f"arrayMap(x -> replaceOne({pattern}, '{{}}', {digits}), [{size}])[1]"
+    return f"if({value} IS NULL, NULL, concat(if({value} < 0, '-', '{plus}'), {number}))"
+
+
+def translated(column: str, words: Mapping[str, str], otherwise: str = "") -> str:
+    # A dollar sign before a brace would be a variable to Grafana.
+    given = ", ".join(map(quoted, words.values()))
+    return f"transform(toString({column}), {list(words)}, [{given}], {quoted(otherwise)})"
 
 
 def percent(share: Value) -> str:

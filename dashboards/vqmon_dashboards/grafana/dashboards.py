@@ -40,7 +40,7 @@ def _dashboard(view: View, source_uid: str) -> build.Dashboard:
     built.with_variable(source.current(model.VariableOption(text=source_uid, value=source_uid)))
     for name, sql in CHOICES.items():
         built.with_variable(_variable(name, sql))
-    for (name, sql), colour in zip(MARKS.items(), ("red", "purple"), strict=True):
+    for (name, sql), colour in zip(MARKS.items(), ("red", "purple", "blue"), strict=True):
         marks = build.AnnotationQuery().name(name).enable(True).icon_color(colour)
         built.annotation(marks.datasource(panels.SOURCE).target(Sql(sql, "table", "${datasource}")))
     for other in VIEWS:

@@ -20,7 +20,7 @@ _UNITS = {
     Unit.COUNT: "short", Unit.NUMBER: "none", Unit.SCORE: "none", Unit.SHARE: "percentunit",
     Unit.RATIO: "suffix:×", Unit.USD: "currencyUSD", Unit.SECONDS: "s", Unit.JOULES: "joule",
     Unit.GRAMS: "massg", Unit.G_PER_KWH: "suffix: g/kWh", Unit.TIME: "dateTimeAsIso",
-    Unit.TEXT: "string", Unit.STATE: "string",
+    Unit.TEXT: "string", Unit.STATE: "string", Unit.WRITTEN: "string",
 }  # fmt: skip
 _COLOURS = {"bad": "red", "warn": "orange", "good": "green"}
 _COLOURED_TEXT = {"custom.cellOptions": {"type": "color-text"}}
@@ -100,6 +100,7 @@ def _table(panel: Panel) -> table.Panel:
 
 def _chart(panel: Panel) -> timeseries.Panel:
     built = timeseries.Panel().no_value(panel.empty)
+    built.color_scheme(FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC_BY_NAME))
     if panel.unit is not Unit.SCORE:
         built.axis_soft_min(0)
     built.legend(

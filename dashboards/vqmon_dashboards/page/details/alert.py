@@ -1,5 +1,6 @@
 """One alert, or one drift finding."""
 
+from vqmon_dashboards.catalogue.drift import NOW_AND_EXPECTED
 from vqmon_dashboards.page.details.shape import Row, Run, detail, quoted, table
 
 _SILENCE_OF = """multiIf(NOT silenced, '', silence_target = id, 'This alert',
@@ -38,8 +39,8 @@ def drift(run: Run, finding_id: str) -> Row | None:
     rows = run(f"""
         SELECT series, app AS "App", since AS "Since", ts AS "Noticed", ended AS "Ended",
             since_earliest AS "Began after", since_latest AS "Began by", cause AS "Likeliest cause",
-            outcome AS "Outcome", value AS "Now", expected AS "Expected", summary AS "What moved"
-        FROM drift_findings WHERE id = {quoted(finding_id)}""")
+            outcome AS "Outcome", {NOW_AND_EXPECTED}, summary AS "What moved"
+        FROM drift_findings AS d WHERE id = {quoted(finding_id)}""")
     if not rows:
         return None
     examples = run(f"""

@@ -22,7 +22,6 @@ _UNITS = {
         Unit.GRAMS: "Carbon, Embodied carbon",
         Unit.G_PER_KWH: "Grid intensity",
         Unit.SCORE: "Score",
-        Unit.NUMBER: "Now, Expected",
     }.items()
     for name in names.split(", ")
 }

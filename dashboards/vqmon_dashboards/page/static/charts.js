@@ -4,8 +4,10 @@ import { el, refill } from "./dom.js";
 import { format, iso } from "./format.js";
 import { go } from "./state.js";
 
-const COLOURS = 8;
-const slots = new Map(); // a series keeps its colour from chart to chart where it can
+const GREY = 7; // the last of the colours, kept for the sum of the rest
+const WINDOW_S = 300; // the sums are no finer
+const MARKS = { alert: ["▼", "bad"], model: ["◆", "muted"], release: ["●", "accent"] };
+const slots = new Map(); // for each panel, the colour that each name had first
 const sizes = new ResizeObserver((changes) => {
   for (const { target } of changes) if (target.offsetWidth) window.Plotly.Plots.resize(target).catch(() => {});
 });
@@ -29,9 +31,11 @@ const css = (name) => getComputedStyle(document.documentElement).getPropertyValu
 // Plotly reads tags and entities in names.
 const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll("%{", "%&#123;");
 
+const measuresOf = (rows) => Object.keys(rows[0] ?? {}).filter((c) => !["time", "series", "low", "high"].includes(c));
+
 /** Rows into series. Each has `points` by time, with the band's ends if the rows have them. */
 export function toSeries(panel, rows) {
-  const measures = Object.keys(rows[0] ?? {}).filter((c) => !["time", "series", "low", "high"].includes(c));
+  const measures = measuresOf(rows);
   const found = new Map();
   for (const row of rows) {
     for (const column of measures) {
@@ -47,19 +51,20 @@ export function toSeries(panel, rows) {
   return [...found.values()].sort(order);
 }
 
-function colour(series) {
-  const taken = new Set();
-  const shared = series.filter((one) => one.name !== one.column);
-  for (const one of shared) {
-    if (slots.has(one.name) && !taken.has(slots.get(one.name))) taken.add((one.slot = slots.get(one.name)));
-  }
-  for (const one of series) {
-    if (one.slot === undefined) {
-      const free = [...Array(COLOURS).keys()].filter((slot) => !taken.has(slot));
-      taken.add((one.slot = free[0] ?? series.indexOf(one) % COLOURS));
-      if (shared.includes(one) && !slots.has(one.name)) slots.set(one.name, one.slot);
-    }
-    one.colour = css(`series-${one.slot}`);
+const hash = (name) => [...name].reduce((sum, letter) => (31 * sum + letter.codePointAt(0)) % 1000003, 0);
+
+/** A column's colour is fixed by its place in the query, and a label's by its name, whatever else is shown. */
+function colour(panel, series, measures) {
+  if (!slots.has(panel.id)) slots.set(panel.id, new Map());
+  const known = slots.get(panel.id), taken = new Set();
+  const free = (name, used) => Array.from({ length: GREY }, (_, i) => (hash(name) + i) % GREY).find((slot) => !used.has(slot));
+  for (const one of series.toSorted((a, b) => known.has(b.name) - known.has(a.name))) {
+    const { name, column } = one;
+    let slot = name === column ? measures.indexOf(column) % GREY : name === "(others)" ? GREY : known.get(name);
+    if (slot === undefined || taken.has(slot)) slot = free(name, new Set([...taken, ...known.values()])) ?? free(name, taken) ?? hash(name) % GREY;
+    if (!known.has(name)) known.set(name, slot);
+    taken.add(slot);
+    one.colour = css(`series-${slot}`);
   }
 }
 
@@ -137,7 +142,10 @@ function extent(panel, series) {
 function layout(panel, series, { start, end, step, marks }) {
   const [first, second] = [true, false].map((main) => series.filter((one) => (one.unit === panel.unit) === main));
   const last = panel.kind === "columns" ? Math.ceil(end / step) * step : end;
-  const tone = (mark) => css(mark.tags === "alert" ? "bad" : "muted");
+  const tone = (mark) => css(MARKS[mark.tags][1]);
+  // Marks that would hide each other share their words.
+  const words = (mark) => marks.filter((near) => Math.abs(near.time - mark.time) <= (end - start) / 100).slice(0, 12)
+    .map((near) => asText(`${format(near.time, "time")}  ${near.text}`)).join("<br>");
   return {
     autosize: true, margin: { l: 8, r: 8, t: 12, b: 26 }, showlegend: false, barmode: "relative",
     paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
@@ -158,8 +166,8 @@ function layout(panel, series, { start, end, step, marks }) {
       layer: "below", opacity: 0.3, line: { color: tone(mark), width: 1, dash: "dot" },
     })),
     annotations: marks.map((mark) => ({
-      x: iso(mark.time), y: 1, yref: "paper", yanchor: "middle", showarrow: false, hovertext: asText(mark.text),
-      text: mark.tags === "alert" ? "▼" : "◆", font: { color: tone(mark), size: 9 },
+      x: iso(mark.time), y: 1, yref: "paper", yanchor: "middle", showarrow: false, hovertext: words(mark),
+      text: MARKS[mark.tags][0], font: { color: tone(mark), size: 9 },
     })),
   };
 }
@@ -167,7 +175,9 @@ function layout(panel, series, { start, end, step, marks }) {
 function zoom(event) {
   const ends = [0, 1].map((i) => event[`xaxis.range[${i}]`]);
   if (ends[0]) {
-    const [from, to] = ends.map((end) => `${end}${"0000-01-01 00:00".slice(end.length)}`.replace(" ", "T").slice(0, 16));
+    // In whole windows, so that the URL holds the very range that the figures are of.
+    const windows = ends.map((end) => Date.parse(`${end}${"0000-01-01 00:00".slice(end.length)}Z`.replace(" ", "T")) / 1000 / WINDOW_S);
+    const [from, to] = [Math.floor(windows[0]), Math.ceil(windows[1])].map((count) => iso(count * WINDOW_S).slice(0, 16));
     if (from < to) go({ from, to });
   }
 }
@@ -182,9 +192,10 @@ export async function drawChart(body, panel, series, frame) {
     plot.hiddenSeries = new Set();
     body.replaceChildren(plot, el("div.legend"));
   }
-  colour(series);
+  const measures = measuresOf(frame.rows);
+  colour(panel, series, measures);
   const hidden = plot.hiddenSeries;
-  refill(body.querySelector(".legend"), series.length + ("series" in frame.rows[0]) > 1 && series.map((one) => {
+  refill(body.querySelector(".legend"), (measures.length > 1 || "series" in frame.rows[0]) && series.map((one) => {
     const swatch = el("i");
     swatch.style.background = one.colour;
     const click = () => {

@@ -43,7 +43,7 @@ const FORMATS = {
   time: (x) => moment.format(1000 * x),
 };
 
-export const isNumeric = (unit) => unit in FORMATS && unit !== "time";
+export const isNumeric = (unit) => unit === "written" || (unit in FORMATS && unit !== "time");
 
 export function format(value, unit) {
   if (value === null || value === undefined) return UNKNOWN;

@@ -30,9 +30,14 @@ export function table(shape, rows) {
     return isNumeric(unit(column)) ? "number" : long ? "prose" : "";
   };
   const styles = columns.map(style);
+  // On a phone the first column stays in view. If the row's name takes two, it holds both.
+  const hasLongName = styles.includes("number") && columns.slice(0, 2).every((column, i) => unit(column) === "text" && !styles[i]);
   const line = (row) => {
     const cells = columns.map((column) => cell(row[column], unit(column)));
-    const td = (content, i) => el(`td.${styles[i]}`, { "data-label": styles[i] === "number" || unit(columns[i]) === "time" ? columns[i] : null }, content);
+    const td = (content, i) => el(`td.${styles[i]}`, {
+      "data-label": styles[i] === "number" || unit(columns[i]) === "time" ? columns[i] : null,
+      "data-also": hasLongName && i === 0 ? (cells[1].textContent ?? cells[1]) : null,
+    }, content);
     if (!shape.opens || !row.id) return el("tr", cells.map(td));
     const link = el("a", { ...linkTo(detail(shape.opens, row.id)), "data-key": row.id }, cells[0]);
     const click = (event) => event.target.closest("a") || String(getSelection()) || link.click();

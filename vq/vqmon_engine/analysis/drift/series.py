@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from vqmon._health import CUT_OFF_REASONS
+from vqmon_model.notation import DRIFT_PATTERNS
 
 # Providers name the same reasons differently, and a change of provider is not a change of reason.
 _REASONS = {
@@ -27,7 +28,6 @@ class Figure:
     kind: Literal["amount", "share"]
     # For each part, SQL for a row's value, which is null where the row has none.
     parts: dict[str, str]
-    unit: str = ""
 
     def show(self, value: float) -> str:
         if self.name == "feedback":
@@ -35,7 +35,7 @@ class Figure:
         if self.kind == "share":
             return f"{value:.1%}"
         digits = max(0, 2 - math.floor(math.log10(value)))
-        return self.unit.format(f"{value:,.{digits}f}")
+        return DRIFT_PATTERNS[self.name].format(f"{value:,.{digits}f}")
 
     def describe(self, part: str, value: float, expected: float) -> tuple[str, float]:
         """A sentence, and the size of the change."""
@@ -46,9 +46,9 @@ class Figure:
         return f"{self.title.format(part)} {moved} ({change})", size
 
 
-def _amount(name: str, title: str, unit: str, column: str, rows: str) -> Figure:
+def _amount(name: str, title: str, column: str, rows: str) -> Figure:
     value = f"if({rows} AND status = 'ok' AND {column} > 0, log({column}), NULL)"
-    return Figure(name, title, "amount", {"": value}, unit)
+    return Figure(name, title, "amount", {"": value})
 
 
 def _finish_reasons() -> dict[str, str]:
@@ -60,13 +60,11 @@ def _finish_reasons() -> dict[str, str]:
 
 # These read `call_facts`, with `was_checked` and `was_refused` beside it.
 OF_CALLS = (
-    _amount("input_tokens", "Typical input per request", "{} tokens", "input_tokens", "is_request"),
-    _amount(
-        "output_tokens", "Typical output per request", "{} tokens", "output_tokens", "is_request"
-    ),
-    _amount("latency", "Typical latency", "{} s", "duration_s", "is_root"),
-    _amount("ttft", "Typical time to first token", "{} s", "ttft_s", "is_root"),
-    _amount("cost", "Typical cost per request", "${}", "cost_usd", "is_request"),
+    _amount("input_tokens", "Typical input per request", "input_tokens", "is_request"),
+    _amount("output_tokens", "Typical output per request", "output_tokens", "is_request"),
+    _amount("latency", "Typical latency", "duration_s", "is_root"),
+    _amount("ttft", "Typical time to first token", "ttft_s", "is_root"),
+    _amount("cost", "Typical cost per request", "cost_usd", "is_request"),
     Figure("refusals", "Refusals", "share", {"": "if(was_checked, was_refused, NULL)"}),
     Figure("finish_reasons", "Replies with the finish reason '{}'", "share", _finish_reasons()),
 )

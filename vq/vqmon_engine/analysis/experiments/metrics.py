@@ -1,6 +1,7 @@
 """The figures that experiments and alerts compare, as functions of additive sums."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from vqmon_engine.analysis.score import formulas
 from vqmon_engine.analysis.score.formulas import SUMS, Array, Sums
 from vqmon_engine.analysis.score.settings import VqSettings
 from vqmon_engine.store import Store
+from vqmon_model import notation
 from vqmon_model.measures import MEASURES
 
 COLUMN = {name: position for position, name in enumerate(SUMS)}
@@ -74,18 +76,21 @@ class Metric:
         return np.asarray(np.nan_to_num((up - down) / np.where(steps > 0, 2 * steps, np.nan)))
 
 
+def _decisive(name: str, indicator: str, basis: str, **how: Any) -> Metric:
+    label, better, pattern = notation.METRICS[name]
+    return Metric(label, indicator, basis, better, pattern, **how)
+
+
 _METRICS = {
-    "net_value": Metric(
-        "net value per user", "net_value_per_unit_usd", "priced_units", 1, "${}", per_user=True
-    ),
-    "vcr": Metric("VCR", "vcr", "priced_units", 1, "{}"),
-    "vq": Metric("VQ", "vq", "units", 1, "{}"),
-    "score": Metric("score", "satisfaction", "rated", 1, "{}", is_share=True),
-    "cost": Metric("cost per unit", "cost_per_unit_usd", "priced_units", -1, "${}"),
-    "latency": Metric("latency", "latency_s", "timed", -1, "{} s"),
-    "carbon": Metric("carbon per unit", "carbon_g_per_unit", "carbon_units", -1, "{} g"),
-    "incident_rate": Metric("incident rate", "incident_rate", "checked", -1, "{}%", is_share=True),
-    "error_rate": Metric("error rate", "error_rate", "calls", -1, "{}%", is_share=True),
+    "net_value": _decisive("net_value", "net_value_per_unit_usd", "priced_units", per_user=True),
+    "vcr": _decisive("vcr", "vcr", "priced_units"),
+    "vq": _decisive("vq", "vq", "units"),
+    "score": _decisive("score", "satisfaction", "rated", is_share=True),
+    "cost": _decisive("cost", "cost_per_unit_usd", "priced_units"),
+    "latency": _decisive("latency", "latency_s", "timed"),
+    "carbon": _decisive("carbon", "carbon_g_per_unit", "carbon_units"),
+    "incident_rate": _decisive("incident_rate", "incident_rate", "checked", is_share=True),
+    "error_rate": _decisive("error_rate", "error_rate", "calls", is_share=True),
     # These are never decided by.
     "user_cost": Metric(
         "cost per user", "cost_per_unit_usd", "priced_units", -1, "${}", per_user=True
