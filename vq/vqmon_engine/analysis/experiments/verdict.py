@@ -12,8 +12,8 @@ from vqmon_engine.analysis.experiments.settings import DEFAULT_GUARDRAILS, margi
 Call = Literal["ship", "don't ship", "keep running"]
 GuardrailState = Literal["passed", "failed", "undecided", "unmeasured"]
 _LONGEST_DAYS = 365
-# An arm that ships for its cost alone may have used up only this much of the score's margin.
-_LEVEL = 0.2
+# An arm that ships for its cost alone must be likely to use only this much of the score's margin.
+_LEVEL = 0.4
 _LIKELY_Z = 1.3
 
 
@@ -142,13 +142,15 @@ def _judge_cheaper(plan: Plan, arm: str, found: dict[str, Difference]) -> _Judge
     allowed = margin_for(margin, score.control_value)
     cheaper = f"costs less per unit than {plan.control} ({describe('cost', cost)})"
     detail = f"({describe('score', score)})"
-    if score.low >= -allowed and score.difference >= -_LEVEL * allowed:
+    slack = score.difference + _LEVEL * allowed
+    if score.low >= -allowed and slack >= _LIKELY_Z * score.error:
         claim = f"{cheaper} and scores no worse {detail}"
         return _if_safe(plan, arm, found, claim, (0, -cost.difference))
-    is_level = score.difference >= -_LEVEL * allowed
-    growth = resolution.growth(
-        score, allowed + score.difference if is_level else -score.difference, plan.alpha
-    )
+    if slack > 0:
+        growth = resolution.growth(score, allowed + score.difference, plan.alpha)
+        growth = max(growth, (_LIKELY_Z * score.error / slack) ** 2)
+    else:
+        growth = resolution.growth(score, -score.difference, plan.alpha)
     reason = f"{arm} {cheaper}, but its score is not yet shown to be no worse {detail}"
     return _Judgement("keep running", reason, growth)
 
