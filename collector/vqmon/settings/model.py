@@ -98,10 +98,10 @@ class Settings(Section):
 
     def section(self, name: str, model: type[T]) -> T:
         """The table `name` as `model`, a `Section` or a `dict[str, Section]`."""
-        if name not in self._checked:
-            table = self._tables.get(name, {})
-            self._checked[name] = validate(model, table, (name,), self._on_error)
-        checked: T = self._checked[name]
+        known = self._checked  # once, as pydantic is slow to find a private attribute
+        if name not in known:
+            known[name] = validate(model, self._tables.get(name, {}), (name,), self._on_error)
+        checked: T = known[name]
         return checked
 
     def pool_has_zone(self, name: str) -> bool:

@@ -68,7 +68,8 @@ class _Fold:
             work.add_tasks(store, planned, [task for task in posted if task.topic == "spans"])
         with _without_collecting():
             rows, posted = self.deriver.derive(store, planned, latest.batch + 1)
-        self._entry = journal.commit(store, latest.batch + 1, rows, [*planned.tasks, *posted])
+            self._entry = journal.commit(store, latest.batch + 1, rows, [*planned.tasks, *posted])
+            del rows  # or the collector would begin by looking through them all
         planned.has_more |= self._entry is None
         return planned
 

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -136,13 +137,19 @@ def _moves(
 ) -> Iterator[tuple[list[Sum], NDArray[np.float64], list[list[Counts]]]]:
     """For each grain: the rows that change, still empty, and what to add to each."""
     totals = addends.totals(_NULLABLE_FROM.get(kind))
-    hashes = [label_hash((kind, labels)) for _, labels in addends.cells]
-    for grain in GRAINS[kind]:
+    # A check of a call's text, say, takes the call out of most sums and puts the same back.
+    moves = np.abs(totals).max(axis=1) > 0
+    for number, own in addends.counts.items():
+        moves[number] = moves[number] or any(any(counts.values()) for counts in own[:3])
+    cells = list(itertools.compress(enumerate(addends.cells), moves.tolist()))
+    totals = totals[moves]
+    hashes = {number: label_hash((kind, labels)) for number, (_, labels) in cells}
+    for grain in GRAINS[kind] if cells else ():
         places: dict[int, int] = {}
         blanks: list[Sum] = []
         counts: list[list[Counts]] = []
         groups = []
-        for number, (window, labels) in enumerate(addends.cells):
+        for number, (window, labels) in cells:
             bucket = window // grain * grain
             key = hashes[number] ^ (bucket << 17 | grain)
             if (place := places.setdefault(key, len(places))) == len(blanks):
