@@ -37,8 +37,9 @@ def demo():
     command = [VQMON, "demo", "--port", "0", "--no-browser"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            assert any("vqmon is at" in line for line in process.stderr)
-            return time.perf_counter() - started
+            for words, stage in (("vqmon is at", "its page answers"), ("All done", "all is found")):
+                assert any(words in line for line in process.stderr)
+                print(f"demo, until {stage}: {time.perf_counter() - started:.0f} s")
         finally:
             process.terminate()
 
@@ -55,7 +56,7 @@ def main():
             seconds(sys.executable, "-c", APP)
             print(f"report, {label}: {seconds(VQMON, 'report'):.1f} s")
         print(f"report, nothing new: {seconds(VQMON, 'report'):.1f} s")
-        print(f"demo: {demo():.0f} s")
+        demo()
 
 
 if __name__ == "__main__":

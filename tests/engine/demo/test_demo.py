@@ -35,6 +35,7 @@ def test_the_demo_finds_the_four_planted_things_and_raises_nothing_else(cli, hom
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | own) as demo:
         try:
             assert any(re.search(r"http://127", line) for line in demo.stderr)
+            assert any("All done" in line for line in demo.stderr)
             live = f"SELECT id FROM calls WHERE ts > {time.time() - 5} AND input_tokens > 0"
             assert any(rows(live) or time.sleep(1) for _ in range(30))
             alerts = rows("SELECT rule, app, state, toUInt32(since) AS since, cause FROM alerts")

@@ -11,7 +11,9 @@ from typing import Annotated
 import typer
 
 from vqmon_engine.cli.compute import compute
-from vqmon_engine.cli.shell import err
+from vqmon_engine.cli.shell import err, progress_bars
+from vqmon_engine.pipeline.registry import jobs_in, load_jobs
+from vqmon_engine.pipeline.runner import Runner
 from vqmon_engine.store import open_store
 
 
@@ -36,23 +38,27 @@ def command(
         store = stack.enter_context(open_store(settings, serving=True))
         err.print("Simulating two weeks of four apps ...")
         count = load_history(store, settings, time.time())
-        err.print(f"Running the jobs over {count:,} simulated events ...")
-        compute(store, settings)
-        stack.enter_context(live_traffic())
+        err.print(f"Pricing {count:,} simulated events ...")
+        with progress_bars() as bars:
+            Runner(store, settings, load_jobs(jobs_in("fold", "rates"))).run_once(bars)
 
-        def on_ready(url: str) -> None:
-            err.print(
-                "Look for a costlier model, a leak of personal data, a new topic and an A/B test "
-                "that the cheaper arm wins. Ctrl+C stops the demo. From another terminal, try:\n"
-                f"  VQMON_HOME={settings.home} {sys.argv[0]} explain --metric vcr --from 3d",
-                soft_wrap=True,
-            )
+        def finish(url: str) -> None:
             if browser and err.is_terminal and _has_desktop():
                 threading.Thread(
                     target=webbrowser.open, args=(f"{url}/?from=14d",), daemon=True
                 ).start()
+            err.print("Cost and value are there. GPU energy, safety, drift and alerts follow ...")
+            compute(store, settings)
+            stack.enter_context(live_traffic())
+            err.print(
+                "All done. Look for a costlier model, a leak of personal data, a new topic, a "
+                "customer who costs more than they earn, and an A/B test that the cheaper arm "
+                "wins. Ctrl+C stops the demo. From another terminal, try:\n"
+                f"  VQMON_HOME={settings.home} {sys.argv[0]} explain --metric vcr --from 3d",
+                soft_wrap=True,
+            )
 
-        serve(store, settings, port=port, banner=BANNER, on_ready=on_ready)
+        serve(store, settings, port=port, banner=BANNER, before_jobs=finish)
 
 
 def _has_desktop() -> bool:

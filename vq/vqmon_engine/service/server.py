@@ -1,5 +1,6 @@
 """Runs the HTTP server, the spool's reader and the jobs until told to stop."""
 
+import asyncio
 import contextlib
 import logging
 import signal
@@ -24,6 +25,7 @@ from vqmon_engine.store import Store, StoreError
 
 _log = logging.getLogger("vqmon.service")
 _LOOK_S = 0.25
+_QUIET_LOOK_S = 1.0
 # A trickle is stored this often, since an insert costs as much for one call as for a hundred.
 _GATHER_S = 4.2
 _FLOOD_LINES = 2_000
@@ -40,9 +42,9 @@ def serve(
     host: str | None = None,
     port: int | None = None,
     banner: str | None = None,
-    on_ready: Callable[[str], object] | None = None,
+    before_jobs: Callable[[str], object] | None = None,
 ) -> None:
-    """Returns after SIGTERM or SIGINT. `on_ready` gets the page's URL once that answers."""
+    """Returns after SIGTERM or SIGINT. `before_jobs` gets the page's URL once that answers."""
     options = settings.section("serve", ServeSettings)
     host = host or options.host
     access = Access(settings, host)
@@ -66,16 +68,22 @@ def serve(
         server_header=False,
         timeout_graceful_shutdown=_GRACE_S,
     )
-    server, stop = uvicorn.Server(config), threading.Event()
-    with contextlib.ExitStack() as stack:
-        listener = stack.enter_context(_listen(host, options.port if port is None else port))
+    server, stop = _Server(config), threading.Event()
+
+    def start_working(stack: contextlib.ExitStack) -> None:
         stack.enter_context(_stop_on_signal(server))
         stack.enter_context(runner.in_background())
         stack.enter_context(_thread("settings", lambda: _keep_watching(store, live, runner, stop)))
         stack.callback(stop.set)
         stack.enter_context(_thread("spool", lambda: _keep_draining(store, live, stop)))
         stack.callback(stop.set)
-        workers |= {thread for thread in threading.enumerate() if thread.name in _WORKERS}
+        workers.update(thread for thread in threading.enumerate() if thread.name in _WORKERS)
+
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(_listen(host, options.port if port is None else port))
+        working = stack.enter_context(contextlib.ExitStack())
+        if not before_jobs:
+            start_working(working)
         http = stack.enter_context(_thread("http", lambda: server.run([listener])))
         stack.callback(setattr, server, "should_exit", True)
         url = _url(host, listener.getsockname()[1])
@@ -86,10 +94,18 @@ def serve(
         _log.info("vqmon is at %s", url)
         if access.guarded and access.token_file:
             _log.info("It asks for the token in %s", access.token_file)
-        if on_ready:
-            on_ready(url)
+        if before_jobs:
+            before_jobs(url)
+            start_working(working)
         while http.is_alive():
-            http.join(0.2)
+            http.join(1)
+
+
+class _Server(uvicorn.Server):
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second, which is a fifth of an idle engine's work."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(0.5)
 
 
 def _keep_watching(store: Store, live: LiveSettings, runner: Runner, stop: threading.Event) -> None:
@@ -110,8 +126,9 @@ def _keep_draining(store: Store, live: LiveSettings, stop: threading.Event) -> N
     while not stop.wait(pause):
         try:
             started = time.monotonic()
-            is_trickle = 0 < drain_spool(store, live.current, stop) < _FLOOD_LINES
-            pause = max(_LOOK_S, is_trickle * (started + _GATHER_S - time.monotonic()))
+            lines = drain_spool(store, live.current, stop)
+            rest_s = started + _GATHER_S - time.monotonic() if lines else _QUIET_LOOK_S
+            pause = max(_LOOK_S, rest_s * (lines < _FLOOD_LINES))
         except Exception as error:
             _log.warning("Events stay in the spool for now: %s", error)
             pause = _RETRY_S
