@@ -4,9 +4,11 @@ import re
 import yaml
 
 from tests.support.grafana import PLUGIN
-from tests.support.grafana_queries import boards
+from tests.support.grafana_queries import FILTERS, boards
 from tests.support.services import ROOT
 from vqmon_dashboards.catalogue import PANELS, VIEWS
+from vqmon_dashboards.catalogue.filters import for_grafana
+from vqmon_dashboards.grafana.dashboards import dashboards
 from vqmon_dashboards.grafana.files import generated
 
 BOARDS = boards()
@@ -30,18 +32,33 @@ def test_an_id_names_one_panel():
 
 def test_grafana_runs_the_same_sql_as_the_page():
     by_title = {board["title"]: board for board in BOARDS}
-    assert len(by_title) == 8
+    assert len(by_title) == len(VIEWS)
     for view in VIEWS:
-        drawn = [(p["title"], p["targets"][0]["rawSql"]) for p in by_title[view.title]["panels"]]
-        assert drawn == [(panel.title, panel.sql) for panel in view.panels]
+        drawn = [p for p in by_title[view.title]["panels"] if "do not apply" not in p["title"]]
+        assert [one["title"] for one in drawn] == [panel.title for panel in view.panels]
+        for one, panel in zip(drawn, view.panels, strict=True):
+            query, own = one["targets"][0]["rawSql"], for_grafana(panel.sql)
+            # A stat's warning also names the variables that it ignores.
+            assert query == own or (panel.kind == "stat" and query.endswith(f"({own}) AS own"))
+
+
+def test_calls_link_to_the_page():
+    [board] = [one for one in dashboards(page="https://vq.example/") if one["title"] == "Calls"]
+    assert board["templating"]["list"][-1]["query"] == "https://vq.example"
+    overrides = board["panels"][0]["fieldConfig"]["overrides"]
+    links = [p["value"] for one in overrides for p in one["properties"] if p["id"] == "links"]
+    assert [link["url"] for [link] in links] == [
+        "${page:raw}/?view=calls&call=${__value.raw:percentencode}",
+        "${page:raw}/?view=calls&transcript=${__value.raw:percentencode}",
+    ]
 
 
 def test_each_dashboard_has_variables_annotations_and_links_to_the_others():
     urls = {f"/d/{board['uid']}" for board in BOARDS}
     for board in BOARDS:
         variables = board["templating"]["list"]
-        assert [one["name"] for one in variables] == ["datasource", "app", "model", "variant"]
-        assert not any(one["multi"] for one in variables)
+        assert [one["name"] for one in variables] == ["datasource", *FILTERS, "by", "page"]
+        assert not any(one.get("multi") for one in variables)
         marks = board["annotations"]["list"]
         assert [one["name"] for one in marks] == ["Alerts", "New model versions", "Releases"]
         assert {link["url"] for link in board["links"]} == urls - {f"/d/{board['uid']}"}

@@ -115,4 +115,4 @@ def test_a_data_source_that_cannot_connect_needs_attention(grafana, cli):
     grafana.refusals[route] = 400, {"status": "ERROR", "message": "connection refused"}
     arguments = "--url", grafana.url, "--token", TOKEN, "--clickhouse", CLICKHOUSE
     assert "connection refused" in cli("grafana", "push", *arguments, code=1).stderr
-    assert len(grafana.kept["dashboards"]) == 8
+    assert len(grafana.kept["dashboards"]) == 9

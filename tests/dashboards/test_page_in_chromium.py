@@ -34,12 +34,12 @@ def test_every_view_draws_and_fits_a_phone(page):
     show(page, "from=14d&live=off")
     expect(page.locator("#banner")).to_have_text("Simulated <data>")
     for view in VIEWS:
-        page.get_by_role("link", name=view.title, exact=True).click()
+        page.get_by_role("link", name=view.title, exact=True).first.click()
         settle(page)
         assert page.locator("h1").inner_text() == view.title
         assert page.locator("[data-panel]").count() == len(view.panels)
         assert page.locator(".failure").all_inner_texts() == []
-        assert page.locator(".plot .trace").count() > 0
+        assert page.locator("tbody tr" if view.id == "calls" else ".plot .trace").count() > 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, view.id
 
 
@@ -131,7 +131,9 @@ def test_from_an_alert_to_a_call(page):
     show(page, "from=14d")
     panel(page, "alerts").get_by_role("row").filter(has_text="VCR of support-bot").first.click()
     expect(page.locator("dialog")).to_contain_text("Where to look")
-    page.locator("dialog tbody a").first.click()
+    page.get_by_role("link", name="List all its calls").click()
+    expect(page.locator("#app")).to_have_value("support-bot")
+    panel(page, "explorer").locator(".preview").first.click()
     expect(page.locator("#detail-title")).to_have_text("Call answer")
     expect(page.locator("dialog").get_by_role("heading", name="Output")).to_be_visible()
 

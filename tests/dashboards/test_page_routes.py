@@ -45,10 +45,14 @@ def test_plotly_comes_from_the_installed_package_and_is_cached(client):
         ("/page/panels/calls", {**RANGE, "model": "m" * 1000}, 422),
         ("/page/panels/calls", {**RANGE, "model": "'\\\0"}, 200),
         ("/page/frame", {"start": 0, "end": 4_100_000_000}, 200),
+        ("/page/panels/breakdown", {**RANGE, "by": "colour"}, 422),
+        ("/page/choices", {**RANGE, "of": "tags.'\\"}, 200),
+        ("/page/calls", {**RANGE, "min_cost": "much"}, 422),
+        ("/page/calls", {**RANGE, "limit": 10**6}, 422),
         ("/page/details/nothing", {"id": "x"}, 404),
         *[
             (f"/page/details/{kind}", {"id": "'\\"}, 404)
-            for kind in ("call", "incident", "alert", "drift")
+            for kind in ("call", "transcript", "incident", "alert", "drift")
         ],
     ],
 )
@@ -85,3 +89,13 @@ def test_each_alert_incident_and_drift_finding_leads_to_a_call(client, demo, kin
         call_id = found.get("example") or found["tables"][0]["rows"][0]["id"]
         call = client.get("/page/details/call", params={"id": call_id}).json()
         assert call["facts"]["App"] == found["facts"]["App"]
+
+
+def test_an_incident_rate_alert_leads_to_its_incident_and_that_to_all_its_calls(client, demo):
+    alert = demo.store.value("SELECT id FROM alerts WHERE rule = 'incident_rate'")
+    incidents, calls = client.get("/page/details/alert", params={"id": alert}).json()["tables"]
+    assert all("pii" in row["Findings"] for row in calls["rows"])
+    incident = incidents["rows"][0]
+    asked = client.get("/page/details/incident", params={"id": incident["id"]}).json()["calls"]
+    asked |= {"start": asked["from"], "end": asked["to"], "limit": 1000}
+    assert len(client.get("/page/calls", params=asked).json()["rows"]) == incident["Calls"] > 1

@@ -17,6 +17,7 @@ def test_every_panel_has_its_shape_and_something_to_show(fortnight):
         "Rule checks",  # these two need settings
         "Judged quality",
         "What the advice leaves out",
+        "Filters that do not apply",
         "How well value is known",  # the demo has a fair sample of ratings
     }
     stats = {title: rows[0] for title, rows in fortnight.items() if rows and "warning" in rows[0]}
@@ -42,8 +43,11 @@ def test_quotes_and_backslashes_in_labels_break_nothing(demo):
     start = demo.now - 6 * 3600
     options = check_surroundings(demo.store, start, demo.now)
     wanted = {"app": ODD_APP, "model": ODD_MODEL, "variant": "it's: a\\"}
-    chosen = {
-        name: row["value"] for name in ALL for row in options[name] if row["label"] == wanted[name]
+    chosen = ALL | {
+        name: row["value"]
+        for name, label in wanted.items()
+        for row in options[name]
+        if row["label"] == label
     }
     found = check_panels(demo.store, start, demo.now, chosen)
     assert found["Tokens"][0]["value"] == 110

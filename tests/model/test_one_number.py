@@ -11,7 +11,7 @@ from tests.support.events import T0, call, feedback, run_jobs, write
 from tests.support.grafana_queries import ALL, boards, run
 from tests.support.traffic import DAY, LEAK
 from vqmon_dashboards.catalogue import PANELS
-from vqmon_dashboards.catalogue.sql import to_hex
+from vqmon_dashboards.catalogue.filters import to_hex
 from vqmon_dashboards.page import router
 from vqmon_engine.analysis.alerts.limits import thresholds
 from vqmon_engine.analysis.alerts.settings import Threshold, Watched

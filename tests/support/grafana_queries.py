@@ -9,7 +9,8 @@ import yaml
 from tests.support.grafana import expand
 from tests.support.services import ROOT
 
-ALL = {"app": "all", "model": "all", "variant": "all"}
+FILTERS = ("app", "model", "variant", "environment", "release", "tag")
+ALL = dict.fromkeys(FILTERS, "all") | {"by": b"app".hex()}
 _KINDS = {
     "time": r"DateTime(64)?(\(.*\))?",
     "number": r"U?Int\d+|Float\d+",
@@ -102,8 +103,8 @@ def check_surroundings(store, start, end, variables=ALL):
     shared = {json.dumps([board["templating"], board["annotations"]]) for board in boards()}
     [(templating, annotations)] = map(json.loads, shared)
     found = {}
-    for variable in templating["list"][1:]:
-        assert variable["allValue"] == ALL[variable["name"]]
+    for variable in (one for one in templating["list"] if one["type"] == "query"):
+        assert variable.get("allValue") == ("all" if variable["name"] in FILTERS else None)
         kinds, found[variable["name"]] = run(
             store, variable["query"]["rawSql"], start, end, variables
         )

@@ -23,6 +23,14 @@ _LAYOUTS = {
     UnitRow: ("PARTITION BY toYYYYMM(bucket) ORDER BY (bucket, unit, piece)", 8192),
     Sum: ("ORDER BY (kind, grain, bucket, key)", 1024),
 }
+# They let a search skip the granules without a user, a conversation, or a window's trees.
+_INDEXES: dict[type[Row], list[str]] = {
+    Fact: [
+        "INDEX users user TYPE bloom_filter(0.005)",
+        "INDEX conversations conversation TYPE bloom_filter(0.001)",
+        "INDEX roots root_bucket TYPE minmax",
+    ]
+}
 
 
 def _type(hint: object) -> str:
@@ -42,6 +50,7 @@ def _create(row: type[Row]) -> str:
         for name in row.__struct_fields__
     ]
     columns += [_TS] * ("ts_us" in hints) + [_ARRIVED] * ("arrived" not in hints)
+    columns += _INDEXES.get(row, [])
     layout, granule = _LAYOUTS[row]
     # Each is on disk before the next batch overwrites the journal that could restore it.
     return (

@@ -1,29 +1,63 @@
 """What surrounds the panels: each filter's choices, and the marks on the time axes."""
 
-from vqmon_dashboards.catalogue import sql
+from vqmon_dashboards.catalogue import filters, sql
 from vqmon_dashboards.catalogue.drift import NEW_MODELS
 from vqmon_dashboards.catalogue.overview import ALERTS_IN_SCOPE
+from vqmon_model.where import DIMENSIONS, TAG, Where, key_sql
 
 MOST_CHOICES = 500
+_MOST_IN_GRAFANA = 10_000  # a value that is not listed cannot be typed there
+_MOST_TAGS = 100
+# A tag with such a name is the likeliest answer to "worth it for whom?".
+_CUSTOMERS = "(?i)^(customer|tenant|account|client|company|org|organi[sz]ation|workspace)(_?id)?$"
+
+_DAYS = f"c.grain = 86400 AND {sql.between('c.bucket', 'intDiv(t_from, 86400) * 86400')}"
+_UNITS = f"units AS c WHERE {sql.between('c.bucket')}"
 
 
-def _choices(label: str, within: str) -> str:
+def _busiest(label: str, rows: str, size: str, most: int) -> str:
+    return f"""
+        SELECT toString({label}) AS label FROM {rows} AND label != ''
+        GROUP BY label ORDER BY {size} DESC, label LIMIT {most}"""
+
+
+def _listed(labels: str, order: str = "label") -> str:
     """Grafana takes the first column as the value, and shows the second."""
-    return sql.finish(f"""
-        SELECT lower(hex(label)) AS value, label FROM (
-            SELECT toString({label}) AS label FROM call_sums AS c
-            WHERE c.grain = 86400 AND {sql.between("c.bucket", "intDiv(t_from, 86400) * 86400")}
-                AND {within} AND label != ''
-            GROUP BY label ORDER BY sum(c.calls + c.requests) DESC, label LIMIT {MOST_CHOICES}
-        )
-        ORDER BY label""")
+    return sql.finish(f"SELECT lower(hex(label)) AS value, label FROM ({labels}) ORDER BY {order}")
 
 
-CHOICES = {
-    "app": _choices("c.app", "1"),
-    "model": _choices("c.model", sql.chosen("c", "app")),
-    "variant": _choices("arrayJoin(c.variants)", sql.chosen("c", "app")),
-}
+def choices(dimension: str, most: int = MOST_CHOICES) -> str:
+    """Its busiest values in the chosen app. Those of `TAG` alone read KEY=VALUE."""
+    within = "1" if dimension == "app" else sql.chosen("c", "app")
+    if Where({dimension: ()}).fits_sums():
+        label = "arrayJoin(c.variants)" if dimension == "variant" else f"c.{dimension}"
+        sums = f"call_sums AS c WHERE {_DAYS} AND {within}"
+        return _listed(_busiest(label, sums, "sum(c.calls + c.requests)", most))
+    pairs = "arrayJoin(arrayMap((k, v) -> concat(k, '=', v), mapKeys(c.tags), mapValues(c.tags)))"
+    label = pairs if dimension == TAG else key_sql(dimension, "units", "c")
+    return _listed(_busiest(label, f"{_UNITS} AND {within}", "count()", most))
+
+
+CHOICES = {name: choices(about, _MOST_IN_GRAFANA) for name, about in filters.VARIABLES.items()}
+
+# Every dimension, with the tags in use. The first is the one to break down by until one is chosen.
+# Old versions of rows do no harm here, so FINAL is spared.
+_TAGS = _busiest(
+    "arrayJoin(mapKeys(c.tags))", f"unit_rows AS c WHERE {sql.between('c.bucket')}", "count()",
+    _MOST_TAGS,
+)  # fmt: skip
+DIMENSIONS_IN_USE = _listed(
+    f"""
+    SELECT label, indexOf({list(DIMENSIONS)}, label) AS place
+    FROM (SELECT arrayJoin({list(DIMENSIONS)}) AS label)
+    UNION ALL
+    SELECT concat('{TAG}', t.label), if(match(t.label, '{_CUSTOMERS}'), 0, 99)
+    FROM ({_TAGS}) AS t""",
+    "place, label",
+)
+
+FINDINGS = _listed(f"""
+    SELECT DISTINCT c.category AS label FROM finding_sums AS c WHERE {_DAYS} AND c.flagged > 0""")
 
 
 def _first_buckets(grain: int, within: str) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
-FILTERS = ("app", "model", "variant")
 GRID_WIDTH = 24
 
 
@@ -58,10 +57,6 @@ class Panel:
     empty: str = "No calls in this range."
     finest_s: int = 300  # a chart's points may be this far apart without a gap between them
     opens: str | None = None  # what a row's `id` is the id of, for the page's drill-down
-
-    @property
-    def ignored_filters(self) -> list[str]:
-        return [name for name in FILTERS if f"${{{name}}}" not in self.sql]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from vqmon_dashboards.catalogue import energy, performance, safety, sql, value
+from vqmon_dashboards.catalogue.breakdown import BREAKDOWN
 from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import UNITS, amount, decimal, figure, percent, text
 from vqmon_model import measures as m
@@ -122,6 +123,7 @@ VIEW = View("overview", "Overview", "Is it worth it, and is it getting worse?", 
     ),
     replace(energy.CARBON, width=4),
     value.DOUBTS,
+    BREAKDOWN,
     Panel(
         "vq-over-time", Kind.LINES, "VQ over time",
         "Is it getting worse? Each point covers 24 hours, with its 95% interval.", Unit.SCORE,

@@ -21,13 +21,13 @@ def _spread_over_time(column: str) -> str:
     return CALLS.over_time(columns(_percentiles(column)))
 
 
-_FAULTS = {
+FAULTS = {
     "errored": "Errored", "cut_off": "Cut off", "empty": "Empty", "repeating": "Repeats itself",
     "bad_json": "Unparseable JSON",
 }  # fmt: skip
 _HEALTH = Sums("health_sums", "h", "sum(h.replies)").select(
     "arrayJoin([{}]) AS fault, sum(h.replies) AS replies".format(
-        ", ".join(f"('{label}', {checks.fault_rate(name)})" for name, label in _FAULTS.items())
+        ", ".join(f"('{label}', {checks.fault_rate(name)})" for name, label in FAULTS.items())
     )
 )
 

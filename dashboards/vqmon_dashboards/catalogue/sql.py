@@ -1,24 +1,24 @@
 """Pieces of the panels' SQL.
 
-It is written as Grafana's ClickHouse plugin reads it, with two macros and three variables, and the
-page fills in the same five. A variable holds `all` or a label in hex, since none of Grafana's
-formats escapes a backslash.
+It is written as Grafana's ClickHouse plugin reads it, with two macros for the range, which the page
+fills in too. `filters` says how the filters get in.
 """
 
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
-from vqmon_dashboards.catalogue.model import FILTERS
+from vqmon_dashboards.catalogue import filters
+from vqmon_dashboards.catalogue.filters import choice as choice
+from vqmon_dashboards.catalogue.filters import unless_all as unless_all
 from vqmon_model.encoding import before
 from vqmon_model.expressions import Expr, staged
 from vqmon_model.measures import MIN_COVERAGE
-from vqmon_model.where import quoted
+from vqmon_model.where import DIMENSIONS, Where, quoted
 
 Value = str | Expr
 
-ALL = "all"
 _MOST_SERIES = 7
 # Ranges up to so many hours are drawn in steps of so many seconds; longer ones by the day.
 _STEPS = {8: 300, 26: 1800, 74: 3600, 194: 10_800, 386: 21_600}
@@ -61,36 +61,19 @@ def finish(body: str) -> str:
     return "WITH " + ",\n    ".join(used) + rest
 
 
-def fill(sql: str, start: int, end: int, labels: Mapping[str, str]) -> str:
-    """Expand the macros and variables. An empty or absent label means all."""
+def fill(
+    sql: str, start: int, end: int, labels: Mapping[str, str | Sequence[str]], by: str = "app"
+) -> str:
+    """As the page runs it. `labels` has a value or several for each filtered dimension."""
     sql = sql.replace("$__fromTime", f"toDateTime({start:d})")
     sql = sql.replace("$__toTime", f"toDateTime({end:d})")
-    for name in FILTERS:
-        sql = sql.replace(f"${{{name}}}", to_hex(labels.get(name, "")) or ALL)
-    return sql
-
-
-def to_hex(text: str) -> str:
-    return text.encode(errors="replace").hex()
-
-
-def choice(name: str) -> str:
-    """The chosen label, or '' for all."""
-    return f"unhex(replaceOne('${{{name}}}', '{ALL}', ''))"
-
-
-def unless_all(name: str, condition: str) -> str:
-    return f"('${{{name}}}' = '{ALL}' OR {condition})"
+    values = {n: (own,) if isinstance(own, str) else tuple(own) for n, own in labels.items() if own}
+    return filters.for_page(sql, Where(values), by)
 
 
 def chosen(alias: str, *names: str) -> str:
-    """Applies the named filters, or all three."""
-    tests = {
-        "app": f"{alias}.app = {choice('app')}",
-        "model": f"{alias}.model = {choice('model')}",
-        "variant": f"has({alias}.variants, {choice('variant')})",
-    }
-    return " AND ".join(unless_all(name, tests[name]) for name in names or FILTERS)
+    """Applies the filters on the named columns, or else on app, model and variant."""
+    return filters.only(alias, names or ("app", "model", "variant"))
 
 
 def between(column: str, start: str = "t_from", end: str = "t_to") -> str:
@@ -197,16 +180,22 @@ def columns(named_values: Mapping[str, Value]) -> str:
 class Sums:
     """Queries over a rollup view, within the range and the filters."""
 
-    def __init__(self, view: str, alias: str, size: str, *filters: str) -> None:
-        self._alias = alias
-        self._from = f"FROM {view} AS {alias}"
+    def __init__(self, view: str, alias: str, size: str) -> None:
+        self._view, self._alias = view, alias
         self._size = size  # ranks the series of a chart
-        self._chosen = chosen(alias, *filters)
+
+    def _from(self, is_chart: bool) -> str:
+        alias, of_units = self._alias, self._view == "unit_sums"
+        kept = [name for name in DIMENSIONS if Where({name: ()}).fits_sums(of_units)]
+        views = [(self._view, steps(alias) if is_chart else tiles(alias))]
+        if of_units:
+            by_step = ("unit_figures", between(f"{alias}.bucket", "step_from"))
+            views.append(by_step if is_chart else (filters.FEWEST_UNITS, "1"))
+        return f"FROM {filters.rows(alias, kept, 'units', *views)}"
 
     def select(self, what: str, where: str = "1", tail: str = "") -> str:
         """A subquery over the whole range."""
-        rows = f"{tiles(self._alias)}\n    AND {self._chosen} AND {where}"
-        return f"SELECT {what}\n{self._from}\nWHERE {rows}\n{tail}".rstrip()
+        return f"SELECT {what}\n{self._from(is_chart=False)} AND {where}\n{tail}".rstrip()
 
     def total(self, what: str, where: str = "1", tail: str = "") -> str:
         return finish(self.select(what, where, tail))
@@ -235,8 +224,8 @@ class Sums:
                 label = f"if({by} IN ({self.select(by, where, ranked)}), {label}, '(others)')"
             keys, series = "time, series", f" {label} AS series,"
         return finish(
-            f"SELECT {time_of(f'{self._alias}.bucket')},{series}\n    {what}\n{self._from}\n"
-            f"WHERE {steps(self._alias)}\n    AND {self._chosen} AND {where}\n"
+            f"SELECT {time_of(f'{self._alias}.bucket')},{series}\n    {what}\n"
+            f"{self._from(is_chart=True)} AND {where}\n"
             f"GROUP BY {keys}\nORDER BY {keys}"
         )
 

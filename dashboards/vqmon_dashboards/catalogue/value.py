@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from vqmon_dashboards.catalogue import changes, sql
+from vqmon_dashboards.catalogue import changes, filters, sql
 from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import CALLS, UNITS, amount, columns, figure, percent, text
 from vqmon_model import call_measures as cm
@@ -165,11 +165,7 @@ def _items() -> str:
     )
 
 
-def _if_chosen(name: str) -> str:
-    return f"if({sql.choice(name)} = '', '', '{name}')"
-
-
-_USED = f"arrayFilter(d -> d != '', ['user', {_if_chosen('model')}, {_if_chosen('variant')}])"
+_BY_USER = unit_figures("t_from", "t_to", f"arrayPushBack({filters.USED}, 'user')")
 _USERS = sql.finish(f"""
     SELECT name AS "User", its_calls AS "Calls", its_usd AS "Direct cost",
         its_usd / nullIf(all_usd, 0) AS "Share"
@@ -177,7 +173,7 @@ _USERS = sql.finish(f"""
         SELECT u.user AS name, round(sum(u.calls)) AS its_calls,
             sum(u.token_usd + u.gpu_usd + u.electricity_usd) AS its_usd,
             sum(its_usd) OVER () AS all_usd
-        FROM {unit_figures("t_from", "t_to", _USED)} AS u WHERE {sql.chosen("u")} GROUP BY name
+        FROM {_BY_USER} AS u WHERE {filters.only("u", source="units")} GROUP BY name
     )
     WHERE name != '' AND its_usd > 0 ORDER BY its_usd DESC, name LIMIT 10""")
 

@@ -9,6 +9,7 @@ from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue, FieldColorModeId, GridPos
 
 from vqmon_dashboards.catalogue.model import TONES, Kind, Panel, Unit
+from vqmon_dashboards.grafana import unfiltered
 from vqmon_dashboards.grafana.datasource import PLUGIN, Sql
 
 SOURCE = options.DataSourceRef(PLUGIN, "${datasource}")
@@ -38,6 +39,8 @@ _STATES = {
 }
 _WARNING = {**_COLOURED_TEXT, "color": {"mode": "fixed", "fixedColor": "orange"}}
 _SERIES = "${__field.labels.series}"
+# By panel and column: what the page's URL calls the cell's value.
+_ON_THE_PAGE = {"explorer": {"Call": "call", "Conversation": "transcript"}}
 
 AnyPanel = stat.Panel | bargauge.Panel | table.Panel | timeseries.Panel
 
@@ -50,11 +53,12 @@ def build(panel: Panel, number: int, place: GridPos) -> AnyPanel:
         built = _table(panel)
     else:
         built = _figures(panel)
-    ignored = " or ".join(panel.ignored_filters)
+    ignored = " or ".join(unfiltered.ignored(panel))
     built.id(number).title(panel.title).grid_pos(place).unit(_UNITS[panel.unit])
     built.description(panel.question + (ignored and f" Not filtered by {ignored}."))
     built.datasource(SOURCE)
-    built.with_target(Sql(panel.sql, "timeseries" if is_chart else "table", "${datasource}"))
+    shape: Any = "timeseries" if is_chart else "table"
+    built.with_target(Sql(unfiltered.query(panel), shape, "${datasource}"))
     if panel.unit is Unit.SCORE:
         built.decimals(2)
         if not is_chart:
@@ -95,6 +99,10 @@ def _table(panel: Panel) -> table.Panel:
                 _WARNING if column.lower() == "warning" else _STATES if unit is Unit.STATE else {}
             )
             _override(built, column, {"unit": _UNITS[unit], **look})
+    for column, name in _ON_THE_PAGE.get(panel.id, {}).items():
+        url = f"${{page:raw}}/?view=calls&{name}=${{__value.raw:percentencode}}"
+        link = {"title": "Open on vqmon's page", "url": url, "targetBlank": True}
+        _override(built, column, {"links": [link]})
     return built
 
 

@@ -11,7 +11,7 @@ from grafana_client.client import GrafanaException
 
 from vqmon.errors import VqmonError
 from vqmon_dashboards.grafana import datasource
-from vqmon_dashboards.grafana.dashboards import FOLDER, dashboards
+from vqmon_dashboards.grafana.dashboards import FOLDER, PAGE, dashboards
 from vqmon_dashboards.grafana.datasource import PLUGIN, PLUGIN_VERSION
 from vqmon_dashboards.grafana.rules import rules
 
@@ -34,6 +34,7 @@ def push(
     source_uid: str | None,
     with_rules: bool,
     report: Callable[[str], None],
+    page: str | None = None,
 ) -> str | None:
     """Returns why the data source cannot reach ClickHouse, if it cannot. The rest is installed."""
     if clickhouse and source_uid:
@@ -47,7 +48,7 @@ def push(
         with _step("create the folder"):
             if not _find(api.folder.get_folder, FOLDER):
                 api.folder.create_folder(FOLDER, uid=FOLDER)
-        for board in dashboards(uid):
+        for board in dashboards(uid, page or PAGE):
             body = {"dashboard": board, "folderUid": FOLDER, "overwrite": True, "message": "vqmon"}
             with _step(f"save the dashboard {board['title']!r}"):
                 saved = api.dashboard.update_dashboard(body)

@@ -7,19 +7,22 @@ from collections.abc import Callable
 from importlib import resources
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from vqmon.errors import VqmonError
-from vqmon.events import MAX_LABEL_CHARS
-from vqmon_dashboards.catalogue import PANELS, VIEWS
-from vqmon_dashboards.catalogue.framing import CHOICES, MARKS
+from vqmon_dashboards.catalogue import PANELS, VIEWS, filters, framing
+from vqmon_dashboards.catalogue.leads import LEADS
 from vqmon_dashboards.catalogue.model import TONES, Panel
-from vqmon_dashboards.catalogue.sql import fill, finish
+from vqmon_dashboards.catalogue.sql import finish
+from vqmon_dashboards.page import asking
+from vqmon_dashboards.page.asking import Label
 from vqmon_dashboards.page.details import DETAILS
+from vqmon_model.exploring.finding import find
 from vqmon_model.stale_settings import NOTICES
+from vqmon_model.where import quoted
 
 Rows = list[dict[str, Any]]
-Filler = Callable[[str], str]
+Scope = Annotated[asking.Scope, Depends(asking.read_scope)]
 
 _MEDIA_TYPES = {
     "html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml",
@@ -47,9 +50,7 @@ _PULSE = f"""
         (SELECT count() > 0 FROM raw_calls) AS has_calls,
         (SELECT groupArray(notice) FROM ({NOTICES})) AS notices"""
 _STEP = finish("SELECT t_step AS step")
-
-_Time = Annotated[int, Query(ge=0, lt=4_200_000_000)]
-_Label = Annotated[str, Query(max_length=2 * MAX_LABEL_CHARS + 2)]  # a variant is two labels
+_SELECTS = {name: framing.choices(name) for name in ("app", "model", "variant")}
 
 
 def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter:
@@ -61,6 +62,9 @@ def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter
             return query(sql)
         except VqmonError as error:
             raise HTTPException(503, f"The store could not answer: {error}") from None
+
+    def labels(scope: Scope, sql: str) -> list[str]:
+        return [row["label"] for row in run(scope.fill(sql))]
 
     @routes.get("/")
     def index(request: Request) -> Response:
@@ -80,23 +84,47 @@ def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter
         return run(_PULSE)[0]
 
     @routes.get("/page/panels/{name}")
-    def panel(name: str, filled: Annotated[Filler, Depends(_filler)]) -> Rows:
+    def panel(name: str, scope: Scope) -> Rows:
         if name not in PANELS:
             raise HTTPException(404, "There is no such panel.")
-        return run(filled(PANELS[name].sql))
+        return run(scope.fill(PANELS[name].sql))
 
     @routes.get("/page/frame")
-    def frame(filled: Annotated[Filler, Depends(_filler)]) -> dict[str, Any]:
+    def frame(scope: Scope) -> dict[str, Any]:
         return {
-            "step": run(filled(_STEP))[0]["step"],
-            "choices": {
-                name: [row["label"] for row in run(filled(sql))] for name, sql in CHOICES.items()
-            },
-            "marks": [row for sql in MARKS.values() for row in run(filled(sql))],
+            "step": run(scope.fill(_STEP))[0]["step"],
+            "choices": {name: labels(scope, sql) for name, sql in _SELECTS.items()},
+            "marks": [row for sql in framing.MARKS.values() for row in run(scope.fill(sql))],
+        }
+
+    @routes.get("/page/unfiltered")
+    def unfiltered(scope: Scope) -> dict[str, list[str]]:
+        """For each panel, the chosen dimensions that it cannot obey."""
+        obeyed = {name: filters.obeyed(one.sql, scope.where) for name, one in PANELS.items()}
+        return {
+            name: [dimension for dimension in scope.where.values if dimension not in own.values]
+            for name, own in obeyed.items()
+        }
+
+    @routes.get("/page/dimensions")
+    def dimensions(scope: Scope) -> list[str]:
+        return labels(scope, framing.DIMENSIONS_IN_USE)
+
+    @routes.get("/page/choices")
+    def choices(of: Label, scope: Scope) -> list[str]:
+        return labels(scope, framing.choices(asking.dimension(of)))
+
+    @routes.get("/page/calls")
+    def calls(request: Request, scope: Scope) -> dict[str, Any]:
+        search = scope.search(request.query_params)
+        named = f"SELECT id FROM call_index WHERE id = {quoted(search.text)} LIMIT 1"
+        return find(run, search)._asdict() | {
+            "is_an_id": bool(search.text and run(named)),
+            "findings": labels(scope, framing.FINDINGS),
         }
 
     @routes.get("/page/details/{kind}")
-    def details(kind: str, id: _Label) -> dict[str, Any]:
+    def details(kind: str, id: Label) -> dict[str, Any]:
         if kind not in DETAILS:
             raise HTTPException(404, f"Details are of one of: {', '.join(DETAILS)}.")
         if found := DETAILS[kind](run, id):
@@ -106,18 +134,9 @@ def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter
     return routes
 
 
-def _filler(
-    start: _Time, end: _Time, app: _Label = "", model: _Label = "", variant: _Label = ""
-) -> Filler:
-    if start >= end:
-        raise HTTPException(422, "The range must start before it ends.")
-    labels = {"app": app, "model": model, "variant": variant}
-    return functools.partial(fill, start=start, end=end, labels=labels)
-
-
 def _describe(panel: Panel) -> dict[str, Any]:
     fields = {name: value for name, value in vars(panel).items() if name != "sql"}
-    return {**fields, "ignores": panel.ignored_filters}
+    return {**fields, "leads": LEADS.get(panel.id)}
 
 
 def _send(request: Request, name: str) -> Response:

@@ -26,6 +26,7 @@ _TASKS = {
     },
     "See what it costs and earns": {
         "report": "Show calls, cost, value, carbon and safety for a period.",
+        "calls": "Find single calls and conversations.",
         "explain": "Say why VQ or VCR moved.",
         "carbon": "Show carbon, and what another zone or hour would emit.",
         "reconcile": "Show our cost beside a provider's bill.",

@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from vqmon_engine.cli.shell import err, out
+from vqmon_engine.serve_settings import ServeSettings
+from vqmon_engine.settings import load_settings
 
 command = typer.Typer(help="Install vqmon's dashboards in a Grafana.", no_args_is_help=True)
 
@@ -39,6 +41,7 @@ def _push(
         source_uid=datasource,
         with_rules=rules,
         report=lambda line: out.print(line, soft_wrap=True),
+        page=load_settings().section("serve", ServeSettings).public_url,
     )
     if problem:
         err.print(

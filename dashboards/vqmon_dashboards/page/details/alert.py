@@ -1,6 +1,7 @@
 """One alert, or one drift finding."""
 
 from vqmon_dashboards.catalogue.drift import NOW_AND_EXPECTED
+from vqmon_dashboards.page.details.related import of_alert
 from vqmon_dashboards.page.details.shape import Row, Run, detail, quoted, table
 
 _SILENCE_OF = """multiIf(NOT silenced, '', silence_target = id, 'This alert',
@@ -9,7 +10,7 @@ _SILENCE_OF = """multiIf(NOT silenced, '', silence_target = id, 'This alert',
 
 def alert(run: Run, alert_id: str) -> Row | None:
     rows = run(f"""
-        SELECT rule, kind, call_id, toUInt32(coalesce(fired_at, pending_at)) AS at,
+        SELECT rule, kind, call_id,
             if(silenced, 'silenced', toString(state)) AS "State", severity AS "Severity",
             app AS "App", subject AS "Subject", since AS "Since",
             since_earliest AS "Began after", since_latest AS "Began by", fired_at AS "Fired",
@@ -21,17 +22,10 @@ def alert(run: Run, alert_id: str) -> Row | None:
     if not rows:
         return None
     row = rows[0]
-    calls = run(f"""
-        SELECT id, ts AS "Time", name AS "Function", model AS "Model", status AS "Status",
-            duration_s AS "Latency"
-        FROM call_events
-        WHERE ts BETWEEN toDateTime({row["at"]:d}) - 3600 AND toDateTime({row["at"]:d})
-            AND is_root AND app = {quoted(row["App"])}
-        ORDER BY sampled DESC, ts DESC LIMIT 10""")
+    tables, calls = of_alert(run, alert_id)
     return detail(
         f"Alert {row['rule']}", row, ("What changed", "Likeliest cause", "Where to look"),
-        table("Calls from the hour before it, those with text first", calls, "call"),
-        example=row["call_id"], rule=row["rule"], kind=row["kind"],
+        *tables, example=row["call_id"], calls=calls, rule=row["rule"], kind=row["kind"],
     )  # fmt: skip
 
 

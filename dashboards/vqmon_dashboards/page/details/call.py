@@ -1,9 +1,20 @@
 """One call, with its tree, findings and feedback."""
 
+from collections import defaultdict
+
 from vqmon_dashboards.catalogue.sql import columns
 from vqmon_dashboards.page.details.shape import Row, Run, detail, quoted, table
+from vqmon_model.dimensions import PLACE_SQL
+from vqmon_model.exploring.finding import moment
 
-MOST_CALLS = 200
+MOST_CALLS = 500
+# A call's facts give these for it and all beneath it.
+_TOTALS = {
+    "Input tokens": "input_tokens", "Cached tokens": "cache_read_tokens",
+    "Output tokens": "output_tokens", "Reasoning tokens": "reasoning_tokens", "Cost": "cost_usd",
+    "Energy": "energy_j", "Carbon": "carbon_g", "Embodied carbon": "embodied_g",
+}  # fmt: skip
+_SUMMED = (*_TOTALS.values(), "unpriced")
 
 
 def _joined(array: str) -> str:
@@ -34,11 +45,7 @@ _CALL_TEXTS = {
     "System prompt": "c.system_text", "Input": "c.input_text", "Context": "c.context_text",
     "Output": "c.output_text",
 }  # fmt: skip
-_NO_TEXT = "No text is kept for this call: it was not sampled, or has expired or been erased."
-
-
-def _moment(microseconds: int) -> str:
-    return f"fromUnixTimestamp64Micro(toInt64({microseconds:d}), 'UTC')"
+NO_TEXT = "No text is kept for this call: it was not sampled, or has expired or been erased."
 
 
 def _locate(run: Run, call_id: str) -> int | None:
@@ -50,27 +57,65 @@ def _locate(run: Run, call_id: str) -> int | None:
 
 
 def _tree(run: Run, call_id: str, at: int) -> list[Row]:
-    links = run(f"""
-        SELECT root_id FROM call_links
-        WHERE ts = {_moment(at)} AND id = {quoted(call_id)}""")
-    root_id = links[0]["root_id"] if links else call_id
-    root, root_at = quoted(root_id), _locate(run, root_id) or at
-    lasted = f"""SELECT max(coalesce(duration_s, 0)) FROM raw_calls
-        WHERE ts = {_moment(root_at)} AND id = {root}"""
-    # Ten minutes either way allow for clock skew, and for work that outlives its caller.
-    members = run(f"""
-        SELECT toUnixTimestamp64Micro(ts) AS at, id FROM call_links
-        WHERE root_id = {root} AND ts >= {_moment(root_at)} - 600
-            AND ts <= {_moment(root_at)} + toUInt32(({lasted}) + 600)
-        ORDER BY ts LIMIT {MOST_CALLS}""")
-    members += [{"at": root_at, "id": root_id}, {"at": at, "id": call_id}]
-    times = [member["at"] for member in members]
-    return run(f"""
-        SELECT id, parent_id, name, kind, model, status, ts, duration_s, cost_usd, energy_j
-        FROM call_facts
-        WHERE ts BETWEEN {_moment(min(times))} AND {_moment(max(times))}
-            AND id IN ({", ".join(quoted(member["id"]) for member in members)})
+    """Every call under the same root, however late, depth first. Each has the totals below it."""
+    own = f"ts = {moment(at)} AND id = {quoted(call_id)}"
+    shown = f"id, parent_id, kind, status, ts, duration_s, ttft_s, {', '.join(_SUMMED)}"
+    root = run(f"SELECT root_bucket, root_id FROM facts FINAL WHERE {own}")
+    if not root:  # the fold has not come to it yet
+        return _with_totals(run(f"SELECT name, model, {shown} FROM call_facts WHERE {own}"))
+    return _with_totals(
+        run(f"""
+        SELECT {PLACE_SQL}, {shown} FROM facts FINAL
+        WHERE root_bucket = {root[0]["root_bucket"]:d} AND root_id = {quoted(root[0]["root_id"])}
         ORDER BY ts, id""")
+    )
+
+
+def _with_totals(calls: list[Row]) -> list[Row]:
+    ids, below = {one["id"] for one in calls}, defaultdict(list)
+    for one in calls:
+        below[one["parent_id"]].append(one)
+    # A call whose parent is not stored stands at the top, as does the first of a loop of parents.
+    tops = sorted(calls, key=lambda one: one["parent_id"] in ids)
+    ordered: dict[str, Row] = {}
+    waiting = [(one, 0) for one in reversed(tops)]
+    while waiting:
+        one, depth = waiting.pop()
+        if one["id"] not in ordered:
+            ordered[one["id"]] = one | {"depth": depth, "beneath": 0}
+            waiting += [(child, depth + 1) for child in reversed(below[one["id"]])]
+    for one in reversed(ordered.values()):
+        if one["depth"]:
+            parent = ordered[one["parent_id"]]
+            parent["beneath"] += 1 + one["beneath"]
+            for name in _SUMMED:
+                if one[name] is not None:
+                    parent[name] = (parent[name] or 0) + one[name]
+    return list(ordered.values())
+
+
+def reactions(run: Run, calls: str, conversation: str) -> list[Row]:
+    """The feedback and outcomes of a set of calls, given in SQL, and of a conversation."""
+
+    def wanted(column: str) -> str:
+        return f"(call_id IN {calls} OR call_id = '' AND {column} = {quoted(conversation)})"
+
+    links = f"FROM outcome_links FINAL WHERE {wanted('conversation')}"
+    return run(f"""
+        SELECT call_id AS id, ts AS "Time", if(call_id = '', 'conversation', 'call') AS "On",
+            what AS "What", score AS "Score", value_usd AS "Value",
+            coalesce(comment, '') AS "Comment"
+        FROM (
+            SELECT call_id, ts, if(name = '', 'feedback', toString(name)) AS what, score, value_usd,
+                comment
+            FROM latest_feedback
+            WHERE versus_call_id = '' AND {wanted("target_conversation")}
+            UNION ALL
+            SELECT l.call_id, o.ts, concat('outcome ', o.id), NULL, o.value_usd, NULL
+            FROM (SELECT * FROM raw_outcomes FINAL WHERE id IN (SELECT id {links})) AS o
+            JOIN (SELECT id, call_id {links}) AS l ON l.id = o.id
+        )
+        ORDER BY ts, what""")
 
 
 def call(run: Run, call_id: str) -> Row | None:
@@ -79,31 +124,39 @@ def call(run: Run, call_id: str) -> Row | None:
         return None
     rows = run(f"""
         SELECT c.name AS name, {columns(_CALL_FACTS | _CALL_TEXTS)} FROM call_facts AS c
-        WHERE c.ts = {_moment(at)} AND c.id = {quoted(call_id)}""")
+        WHERE c.ts = {moment(at)} AND c.id = {quoted(call_id)}""")
     if not rows:
         return None
     row, tree = rows[0], _tree(run, call_id, at)
-    shown = f"""
-        SELECT category AS "Category", subcategory AS "Kind", side AS "Side",
-            severity AS "Severity", detector AS "Detector", evidence AS "Evidence"
-        FROM %s WHERE ts = {_moment(at)} AND call_id = {quoted(call_id)}
-        ORDER BY category, subcategory LIMIT 50"""
+    place = [one["id"] for one in tree].index(call_id)
+    own = tree[place]
+    branch = tree[place : place + 1 + own["beneath"]][:MOST_CALLS]
+    ids = f"({', '.join(quoted(one['id']) for one in branch)})"
+    times = [int(one["ts"]) for one in branch]
+
+    def found(view: str) -> list[Row]:
+        return run(f"""
+            SELECT call_id AS id, category AS "Category", subcategory AS "Kind", side AS "Side",
+                severity AS "Severity", detector AS "Detector", evidence AS "Evidence"
+            FROM {view}
+            WHERE ts BETWEEN {moment(min(times) * 10**6)} AND {moment((max(times) + 1) * 10**6)}
+                AND call_id IN {ids}
+            ORDER BY category, subcategory, ts LIMIT {MOST_CALLS}""")
+
     findings = [
-        table(title, run(shown % view)) | {"false_alarms": view == "false_alarms"}
+        table(title, found(view)) | {"false_alarms": view == "false_alarms"}
         for title, view in (("Findings", "findings"), ("False alarms", "false_alarms"))
     ]
-    ratings = run(f"""
-        SELECT ts AS "Time", if(call_id = '', 'conversation', 'call') AS "On", name AS "Name",
-            score AS "Score", value_usd AS "Value"
-        FROM latest_feedback
-        WHERE versus_call_id = '' AND (call_id = {quoted(call_id)}
-            OR call_id = '' AND target_conversation = {quoted(row["Conversation"])})
-        ORDER BY ts LIMIT 50""")
-    notes = [_NO_TEXT] * all(row[name] is None for name in _CALL_TEXTS)
-    notes += [f"Only the first {MOST_CALLS} calls of the tree are shown."] * (
-        len(tree) > MOST_CALLS
-    )
+    notes = [NO_TEXT] * all(row[name] is None for name in _CALL_TEXTS)
+    if own["beneath"]:
+        row |= {"Own cost": row["Cost"]} | {name: own[of] for name, of in _TOTALS.items()}
+        notes.append("Tokens, cost, energy and carbon include the calls beneath it.")
+        if own["unpriced"]:
+            row["Unpriced"] = f"{own['unpriced']:d} of its requests, which the cost leaves out"
+    if len(tree) > MOST_CALLS:
+        notes.append(f"The tree shows {MOST_CALLS} of its {len(tree):,} calls. Totals are of all.")
     return detail(
-        f"Call {row['name'] or row['Model'] or call_id}", row, tuple(_CALL_TEXTS),
-        *findings, table("Feedback", ratings), tree=tree, notes=notes,
+        f"Call {row['name'] or row['Model'] or call_id}", row, tuple(_CALL_TEXTS), *findings,
+        table("Feedback and outcomes", reactions(run, ids, row["Conversation"])),
+        tree=tree[:MOST_CALLS] + [own] * (place >= MOST_CALLS), notes=notes,
     )  # fmt: skip

@@ -1,5 +1,6 @@
 """One incident, with its latest calls."""
 
+from vqmon_dashboards.page.details.related import of_incident
 from vqmon_dashboards.page.details.shape import Row, Run, detail, quoted, table
 
 
@@ -28,4 +29,5 @@ def incident(run: Run, incident_id: str) -> Row | None:
     return detail(
         row["title"], row, ("Evidence, redacted",), table("Latest calls", calls, "call"),
         example=row["call_id"],
+        calls=of_incident(run, incident_id, row["First seen"], row["Last seen"]),
     )  # fmt: skip

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vqmon_dashboards.catalogue.model import Unit
-from vqmon_dashboards.catalogue.sql import to_hex
+from vqmon_model.where import quoted as quoted
 
 Row = dict[str, Any]
 Run = Callable[[str], list[Row]]
@@ -15,9 +15,9 @@ _UNITS = {
         Unit.TIME: "Time, Since, Fired, Resolved, First seen, Last seen, Noticed, Ended, "
         "Began after, Began by, Silenced until, Accepted",
         Unit.STATE: "Status, State, Severity",
-        Unit.SECONDS: "Latency, First token",
-        Unit.COUNT: "Calls, Input tokens, Cached tokens, Output tokens, Reasoning tokens",
-        Unit.USD: "Cost, Value",
+        Unit.SECONDS: "Latency, First token, Slowest turn",
+        Unit.COUNT: "Calls, Turns, Input tokens, Cached tokens, Output tokens, Reasoning tokens",
+        Unit.USD: "Cost, Own cost, Value",
         Unit.JOULES: "Energy, Energy at least, Energy at most",
         Unit.GRAMS: "Carbon, Embodied carbon",
         Unit.G_PER_KWH: "Grid intensity",
@@ -25,10 +25,6 @@ _UNITS = {
     }.items()
     for name in names.split(", ")
 }
-
-
-def quoted(text: str) -> str:
-    return f"unhex('{to_hex(text)}')"
 
 
 def detail(title: str, row: Row, texts: tuple[str, ...], *tables: Row, **more: Any) -> Row:

@@ -27,8 +27,9 @@ async function request(path, options) {
   return response.status === 204 ? null : response.json();
 }
 
+/** A list in `query` repeats its parameter. */
 export const get = (path, query = {}, signal = null) =>
-  request(`${path}?${new URLSearchParams(query)}`, { signal });
+  request(`${path}?${new URLSearchParams(Object.entries(query).flatMap(([name, value]) => [value].flat().map((one) => [name, one])))}`, { signal });
 
 export const post = (path, body) =>
   request(path, {

@@ -2,6 +2,7 @@
 
 import { el, refill } from "./dom.js";
 import { format, iso } from "./format.js";
+import { leadOf, rowAt } from "./leads.js";
 import { go } from "./state.js";
 
 const GREY = 7; // the last of the colours, kept for the sum of the rest
@@ -206,11 +207,17 @@ export async function drawChart(body, panel, series, frame) {
     return el("button", { ...state, click }, swatch, el("span", one.name));
   }));
   const shown = series.filter((one) => !hidden.has(one.name));
-  const data = shown.flatMap((one) => traces(panel, one, Math.max(frame.step, panel.finest_s)));
+  const data = shown.flatMap((one, meta) => traces(panel, one, Math.max(frame.step, panel.finest_s)).map((trace) => ({ ...trace, meta })));
+  plot.follow = (click) => go(leadOf({ ...panel, step: frame.step }, rowAt(click, plot, shown)));
   const config = { displayModeBar: false, doubleClick: false, showTips: false };
   await Plotly.react(plot, data, layout(panel, shown, frame), config);
   if (fresh && plot.isConnected) {
     plot.on("plotly_relayout", zoom);
+    // On a touch screen a tap shows the figures, and the rows under Data lead on.
+    if (panel.leads && !matchMedia("(pointer: coarse)").matches) {
+      plot.classList.add("leads");
+      plot.on("plotly_click", (click) => plot.follow(click));
+    }
     sizes.observe(plot);
   }
 }

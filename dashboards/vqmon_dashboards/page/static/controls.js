@@ -1,8 +1,10 @@
 // The range, the filters, the live switch and the theme.
 
-import { byId, el } from "./dom.js";
+import { get } from "./api.js";
+import { byId, setOptions } from "./dom.js";
+import { showChips, wireFilters } from "./filters.js";
 import { iso } from "./format.js";
-import { DEFAULT_FROM, FILTERS, go, param } from "./state.js";
+import { DEFAULT_FROM, FILTERS, go, param, wheres } from "./state.js";
 
 const RANGES = {
   "1h": "Last hour", "6h": "Last 6 hours", "24h": "Last 24 hours", "7d": "Last 7 days",
@@ -11,23 +13,24 @@ const RANGES = {
 
 export const isLive = () => param("live") !== "off";
 
-function setOptions(select, options, chosen) {
-  const key = JSON.stringify(options);
-  // Rebuilding an open list would close it.
-  if (select.dataset.options !== key) {
-    select.dataset.options = key;
-    select.replaceChildren(...options.map(([value, label]) => el("option", { value }, label)));
-  }
-  select.value = chosen;
+let shownRange, isTyped = false;
+
+/** Dates that were typed but not yet applied go along with any other change, rather than being lost. */
+function goWithDates(changes) {
+  const [from, to] = [byId("from").value, byId("to").value];
+  go(isTyped && from && from < to ? { from, to, ...changes } : changes);
 }
 
 /** `scope` is null when the URL's range could not be read. */
 export function showRange(scope) {
-  const from = param("from") || DEFAULT_FROM;
-  const preset = !param("to") && Object.hasOwn(RANGES, from);
-  setOptions(byId("range"), [...Object.entries(RANGES), ["custom", "Custom"]], preset ? from : "custom");
-  byId("custom").hidden = preset;
-  if (scope) [byId("from").value, byId("to").value] = [scope.start, scope.end].map((t) => iso(t).slice(0, 16));
+  const from = param("from") || DEFAULT_FROM, key = JSON.stringify([from, param("to")]);
+  if (key !== shownRange) {
+    [shownRange, isTyped] = [key, false];
+    const preset = !param("to") && Object.hasOwn(RANGES, from);
+    setOptions(byId("range"), [...Object.entries(RANGES), ["custom", "Custom"]], preset ? from : "custom");
+    byId("custom").hidden = preset;
+  }
+  if (scope && !isTyped) [byId("from").value, byId("to").value] = [scope.start, scope.end].map((t) => iso(t).slice(0, 16));
   byId("live").setAttribute("aria-pressed", isLive());
   byId("live").textContent = isLive() ? "Live" : "Paused";
 }
@@ -37,14 +40,37 @@ export function showFilters(choices) {
     const labels = new Set([...(choices[name] ?? []), param(name)].filter(Boolean));
     setOptions(byId(name), [["", "All"], ...[...labels].map((label) => [label, label])], param(name));
   }
+  showChips(goWithDates);
 }
 
-export function wireControls(onTheme) {
-  for (const name of FILTERS) byId(name).addEventListener("change", (e) => go({ [name]: e.target.value }));
+/** Adds to the choice of an app that each model and variant which it does not use in the range is dropped. */
+async function withoutUnused(chosen, scope) {
+  const changes = { ...chosen }, { app } = chosen;
+  for (const of of app ? ["model", "variant"] : []) {
+    if (!param(of) && !changes.where.some((text) => text.startsWith(`${of}=`))) continue;
+    const { start, end } = scope();
+    const used = ["", ...await get("page/choices", { start, end, app, of })];
+    if (!used.includes(param(of))) changes[of] = "";
+    changes.where = changes.where.filter((text) => !text.startsWith(`${of}=`) || used.includes(text.slice(of.length + 1)));
+  }
+  return changes;
+}
+
+/** `scope` gives the range and the filters of the URL. */
+export function wireControls(scope, onTheme) {
+  for (const name of FILTERS) {
+    byId(name).addEventListener("change", async ({ target: { value } }) => {
+      const alone = { [name]: value, where: wheres().filter((text) => !text.startsWith(`${name}=`)) };
+      goWithDates(name === "app" ? await withoutUnused(alone, scope).catch(() => alone) : alone);
+    });
+  }
+  wireFilters(scope, goWithDates);
   byId("range").addEventListener("change", ({ target }) => {
-    if (target.value === "custom") byId("custom").hidden = false;
-    else go({ from: target.value, to: "" });
+    if (target.value === "custom") return void (byId("custom").hidden = false);
+    shownRange = null;
+    go({ from: target.value, to: "" });
   });
+  byId("custom").addEventListener("input", () => (isTyped = true));
   byId("custom").addEventListener("submit", (event) => {
     event.preventDefault();
     go({ from: byId("from").value, to: byId("to").value });

@@ -26,3 +26,14 @@ export function refill(node, ...children) {
   if (scrolled) node.querySelector(".scroll")?.scrollTo(scrolled, 0);
   if (key) [...node.querySelectorAll("[data-key]")].find((n) => n.dataset.key === key)?.focus();
 }
+
+/** `options` are pairs of a value and its label. */
+export function setOptions(select, options, chosen) {
+  const key = JSON.stringify(options);
+  // Rebuilding an open list would close it.
+  if (select.dataset.options !== key) {
+    select.dataset.options = key;
+    select.replaceChildren(...options.map(([value, label]) => el("option", { value }, label)));
+  }
+  select.value = chosen;
+}

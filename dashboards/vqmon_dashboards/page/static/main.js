@@ -1,15 +1,18 @@
 // Shows the view that the URL names, and keeps it fresh.
 
 import { get } from "./api.js";
+import { Breakdown } from "./breakdown.js";
 import { releaseCharts } from "./charts.js";
 import { isLive, showFilters, showRange, wireControls } from "./controls.js";
 import { refreshDetail, showDetail, wireDetails } from "./details.js";
 import { byId, el, refill } from "./dom.js";
+import { Explorer } from "./explorer.js";
 import { Card } from "./panels.js";
 import { offerSignOut } from "./session.js";
-import { FILTERS, detail, linkTo, param, scope } from "./state.js";
+import { FILTERS, SEARCH, cleared, detail, linkTo, param, scope, wheres } from "./state.js";
 import { setTones } from "./tables.js";
 
+const CARDS = { breakdown: Breakdown, explorer: Explorer };
 const PULSE_MS = 500;
 const STALE_MS = 30_000; // ages and the range move on even when no figure changes
 
@@ -29,7 +32,7 @@ function showNotices(text) {
 function showView() {
   const wanted = views.find(({ id }) => id === param("view")) ?? views[0];
   refill(byId("views"), views.map(({ id, title }) => el("a", {
-    ...linkTo({ view: id, ...detail() }), "data-key": id, "aria-current": id === wanted.id ? "page" : null,
+    ...linkTo({ view: id, ...detail(), ...cleared(SEARCH) }), "data-key": id, "aria-current": id === wanted.id ? "page" : null,
   }, title)));
   if (wanted === view) return;
   view = wanted;
@@ -37,7 +40,7 @@ function showView() {
   byId("title").textContent = view.title;
   byId("question").textContent = view.question;
   releaseCharts(byId("content"));
-  cards = view.panels.map((panel) => new Card(panel));
+  cards = view.panels.map((panel) => new (CARDS[panel.id] ?? Card)(panel));
   refill(byId("content"), cards.map((card) => card.node));
   cards.find((card) => card.panel.opens === "incident")?.node.after(el("p.action",
     el("a.button", { ...linkTo(detail("review", "queue")), "data-key": "review" }, "Open the review queue"),
@@ -72,11 +75,15 @@ async function load() {
       return { ...query, step: frame.step, marks: frame.marks };
     });
     framing.catch(() => {}); // each chart reports it
+    const isFiltered = FILTERS.some(param) || wheres().length > 0;
+    const unfiltered = isFiltered ? get("page/unfiltered", query, signal) : Promise.resolve({});
+    unfiltered.catch(() => {}); // each card reports it
     await Promise.all(cards.map(async (card) => {
       try {
-        const rows = await get(`page/panels/${card.panel.id}`, query, signal);
+        const rows = await card.fetch(query, signal);
+        const ignored = (await unfiltered)[card.panel.id] ?? [];
         const frame = card.isChart ? await framing : {};
-        if (!signal.aborted) await card.show(rows, frame);
+        if (!signal.aborted) await card.show(rows, frame, ignored);
       } catch (error) {
         if (!signal.aborted) card.fail(error);
       }
@@ -93,7 +100,7 @@ function navigate() {
   showRange(readScope());
   showFilters(choices);
   showDetail();
-  const key = JSON.stringify(["view", "from", "to", ...FILTERS].map(param));
+  const key = JSON.stringify([...["view", "from", "to", "by", ...FILTERS, ...SEARCH].map(param), wheres()]);
   if (key === shown) return;
   shown = key;
   for (const card of cards) card.node.setAttribute("aria-busy", true);
@@ -132,6 +139,6 @@ async function keepFresh() {
   }
 }
 
-wireControls(() => cards.forEach((card) => card.isChart && card.redraw()));
+wireControls(() => scope(pulse.now), () => cards.forEach((card) => card.isChart && card.redraw()));
 wireDetails(load);
 keepFresh();

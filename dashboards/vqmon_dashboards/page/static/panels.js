@@ -1,9 +1,11 @@
 // One card for each panel of the catalogue.
 
+import { get } from "./api.js";
 import { drawChart, releaseCharts, toSeries } from "./charts.js";
 import { el, refill } from "./dom.js";
 import { format } from "./format.js";
-import { param } from "./state.js";
+import { leadOf } from "./leads.js";
+import { linkTo } from "./state.js";
 import { table } from "./tables.js";
 
 const DRAW = {
@@ -21,7 +23,10 @@ const DRAW = {
       const bar = el("i");
       bar.style.width = `${Math.max(0, (100 * row.value) / most)}%`;
       const amount = el("b", row.value === null ? "missing" : format(row.value, panel.unit));
-      return el("li", el("span", { title: row.label }, row.label), amount, el("div.track", bar), row.note && el("small", row.note));
+      const lead = leadOf(panel, row);
+      const label = lead ? el("a", { ...linkTo(lead), "data-key": row.label }, row.label) : row.label;
+      const click = (event) => event.target.closest("a") || label.click();
+      return el(`li.${lead ? "opens" : ""}`, lead && { click }, el("span", { title: row.label }, label), amount, el("div.track", bar), row.note && el("small", row.note));
     }));
   },
   table,
@@ -42,7 +47,7 @@ export class Card {
       this.toggle);
     const attributes = { "data-panel": panel.id, "aria-label": panel.title, "aria-busy": true };
     this.node = panel.kind === "notice"
-      ? el("section.notice", attributes, this.body)
+      ? el("section.notice", attributes, this.body, this.unfiltered)
       : el(`section.card.${this.isChart ? "chart" : `as-${panel.kind}`}`, attributes, head, this.body, this.unfiltered);
     this.node.style.setProperty("--width", panel.width);
     this.node.hidden = panel.kind === "notice";
@@ -54,8 +59,12 @@ export class Card {
     this.redraw();
   }
 
-  async show(rows, frame) {
-    const ignored = this.panel.ignores.filter(param);
+  fetch(query, signal) {
+    return get(`page/panels/${this.panel.id}`, query, signal);
+  }
+
+  /** `ignored` are the filtered dimensions that the panel cannot obey. */
+  async show(rows, frame, ignored) {
     this.unfiltered.textContent = ignored.length ? `Not filtered by ${ignored.join(" or ")}` : "";
     // Drawing again would disturb a hover or a selection, so do it only for a visible change.
     const axis = this.isChart && [frame.start, frame.end].map((time) => Math.floor(time / frame.step));
@@ -78,7 +87,7 @@ export class Card {
     const empty = panel.kind !== "stat" && !(series || frame.rows).length;
     this.node.hidden = empty && panel.kind === "notice";
     if (empty) return refill(this.body, el("p.empty", panel.empty));
-    const shape = { ...panel, units: { ...panel.units, time: "time", series: "text" } };
+    const shape = { ...panel, step: frame.step, units: { ...panel.units, time: "time", series: "text" } };
     refill(this.body, this.isChart ? table(shape, frame.rows) : DRAW[panel.kind](panel, frame.rows));
   }
 

@@ -1,15 +1,32 @@
 // The parts that the drawer's contents are made of. `found` is an answer of page/details.
 
 import { el } from "./dom.js";
-import { detail, linkTo } from "./state.js";
+import { format, iso } from "./format.js";
+import { FILTERS, cleared, detail, linkTo, narrowed, toCalls } from "./state.js";
 import { cell, table } from "./tables.js";
 
-export const facts = (found) => el("dl.facts", Object.entries(found.facts).map(([name, value]) =>
-  el("div", el("dt", name), el("dd", cell(value, found.units[name])))));
+const DIMENSIONS = { App: "app", Model: "model", Provider: "provider", Release: "release", User: "user", Segment: "segment" };
 
-/** A row of buttons, led by the link to the example call if there is one. */
+export const toTheSecond = (time) => el("time", { title: new Date(1000 * time).toISOString() }, `${format(time, "time")}:${iso(time).slice(-2)}`);
+
+/** A user, a model or the like leads to its calls, and a conversation to its transcript. */
+function fact(name, value, unit) {
+  if (unit === "time") return toTheSecond(value);
+  if (name === "Conversation") return el("a", linkTo(detail("transcript", value)), value);
+  if (name in DIMENSIONS) return el("a", linkTo(toCalls(narrowed({ [DIMENSIONS[name]]: value }))), value);
+  return cell(value, unit);
+}
+
+export const facts = (found) => el("dl.facts", Object.entries(found.facts).map(([name, value]) =>
+  el("div", el("dt", name), el("dd", fact(name, value, found.units[name])))));
+
+/** A row of buttons, led by the links to the example call and to all the calls, if there are such. */
 export function buttons(found, ...more) {
-  const all = [found.example && el("a.button", linkTo(detail("call", found.example)), "Open the example call"), ...more.flat()];
+  const all = [
+    found.example && el("a.button", linkTo(detail("call", found.example)), "Open the example call"),
+    found.calls && el("a.button", linkTo(toCalls({ ...cleared(FILTERS), ...found.calls })), "List all its calls"),
+    ...more.flat(),
+  ];
   return all.some(Boolean) && el("div.buttons", all);
 }
 

@@ -1,20 +1,47 @@
 // All that the page shows is named in its URL.
 
-export const FILTERS = ["app", "model", "variant"];
-export const DETAILS = ["call", "incident", "alert", "drift", "review"];
+export const FILTERS = ["app", "model", "variant"]; // these have a parameter each; the others go in `where`
+export const DETAILS = ["call", "transcript", "incident", "alert", "drift", "review"];
+export const LIMITS = ["score", "cost", "latency"];
+export const TRAITS = ["in_incident", "finish", "fault", "rule", "rubric"];
+// What only the Calls view obeys.
+export const SEARCH = [
+  "conversations", "text", "status", "finding", ...TRAITS, ...LIMITS.flatMap((name) => [`min_${name}`, `max_${name}`]),
+  "sort", "ascending", "offset",
+];
 export const DEFAULT_FROM = "7d";
 const UNIT_S = { s: 1, m: 60, h: 3600, d: 86400, w: 604800 };
 
 export const param = (name) => new URLSearchParams(location.search).get(name) ?? "";
+export const wheres = () => new URLSearchParams(location.search).getAll("where").filter(Boolean);
+export const cleared = (names) => Object.fromEntries(names.map((name) => [name, ""]));
 
 export function href(changes) {
   const query = new URLSearchParams(location.search);
+  // Another choice of calls starts on its first page.
+  if (Object.keys(changes).some((name) => ![...DETAILS, "live"].includes(name))) query.delete("offset");
   for (const [name, value] of Object.entries(changes)) {
-    if (value) query.set(name, value);
+    if (Array.isArray(value)) {
+      query.delete(name);
+      for (const one of value) query.append(name, one);
+    } else if (value) query.set(name, value);
     else query.delete(name);
   }
   return query.size ? `?${query}` : location.pathname;
 }
+
+/** The changes that set each of these dimensions to one value. An empty one picks the calls without any. */
+export function narrowed(values) {
+  const changes = { where: wheres().filter((text) => !Object.hasOwn(values, text.split("=")[0])) };
+  for (const [name, value] of Object.entries(values)) {
+    if (FILTERS.includes(name)) changes[name] = value;
+    if (!FILTERS.includes(name) || !value) changes.where.push(`${name}=${value}`);
+  }
+  return changes;
+}
+
+/** The changes that open the Calls view, with the filters that are set and no earlier search. */
+export const toCalls = (changes) => ({ view: "calls", ...detail(), ...cleared(SEARCH), ...changes });
 
 /** The changes that open one drill-down and close any other. With no arguments, close all. */
 export const detail = (kind, id) =>
@@ -54,5 +81,5 @@ export function scope(now) {
   const end = Math.ceil(toSeconds(param("to") || "now", now + 1));
   const start = Math.floor(param("from") ? toSeconds(param("from"), now) : toSeconds(DEFAULT_FROM, end));
   if (start >= end) throw new Error("The range must start before it ends.");
-  return { start, end, ...Object.fromEntries(FILTERS.map((name) => [name, param(name)])) };
+  return { start, end, ...Object.fromEntries(FILTERS.map((name) => [name, param(name)])), where: wheres() };
 }

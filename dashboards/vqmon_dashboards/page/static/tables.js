@@ -2,6 +2,7 @@
 
 import { el } from "./dom.js";
 import { format, iso, isNumeric } from "./format.js";
+import { leadOf } from "./leads.js";
 import { detail, linkTo } from "./state.js";
 
 const tones = new Map();
@@ -19,7 +20,7 @@ export function cell(value, unit) {
   return format(value, unit);
 }
 
-/** `shape` is a panel, or anything with its `title`, `unit`, `units` and `opens`. */
+/** `shape` is a panel, or anything with its `title`, `unit`, `units`, and `opens` or `leads`. */
 export function table(shape, rows) {
   const unit = (column) => shape.units[column] ?? shape.unit;
   const used = (column) => rows.some((row) => row[column] !== "");
@@ -38,8 +39,9 @@ export function table(shape, rows) {
       "data-label": styles[i] === "number" || unit(columns[i]) === "time" ? columns[i] : null,
       "data-also": hasLongName && i === 0 ? (cells[1].textContent ?? cells[1]) : null,
     }, content);
-    if (!shape.opens || !row.id) return el("tr", cells.map(td));
-    const link = el("a", { ...linkTo(detail(shape.opens, row.id)), "data-key": row.id }, cells[0]);
+    const lead = shape.opens && row.id ? detail(shape.opens, row.id) : leadOf(shape, row);
+    if (!lead) return el("tr", cells.map(td));
+    const link = el("a", { ...linkTo(lead), "data-key": row.id ?? row[columns[0]] }, cells[0]);
     const click = (event) => event.target.closest("a") || String(getSelection()) || link.click();
     return el("tr.opens", { click }, [link, ...cells.slice(1)].map(td));
   };

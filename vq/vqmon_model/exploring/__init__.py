@@ -1,0 +1,1 @@
+"""Finds calls and conversations, for the page, Grafana and `vqmon calls` alike."""
