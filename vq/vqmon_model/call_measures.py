@@ -32,13 +32,37 @@ CARBON_COVERAGE = total("c.with_carbon") / REQUESTS
 ENERGY_PER_TOKEN = term("token_energy_j", "sumIf(c.energy_j, c.output_tokens > 0)") / term(
     "energy_tokens", "sumIf(c.output_tokens, c.with_energy > 0)"
 )
-MEASURED_SHARE = (
-    term("measured_j", "sumIf(coalesce(c.energy_j, 0), c.energy_source = 'measured')") / ENERGY
-)
 GRID_INTENSITY = total("c.intensity_by_j") / total("c.intensity_j")
 
 IDLE_SHARE = total("p.idle_j") / total("p.device_j")
 METERED_SHARE = total("p.sampled_request_s") / total("p.request_s")
+
+# Over `with_idle`.
+IDLE_ENERGY = total("c.idle_j")
+TOTAL_ENERGY = known_total(ENERGY, IDLE_ENERGY)
+MEASURED_SHARE = total("c.measured_j") / TOTAL_ENERGY
+ENERGY_BY_POOL = f"""c.pool AS its_pool, {ENERGY} AS its_j, {REQUESTS} AS its_requests,
+    sum(c.with_energy) AS its_known,
+    sumIf(coalesce(c.energy_j, 0), c.energy_source = 'measured') AS its_measured_j"""
+
+
+def with_idle(by_pool: str, period: str) -> str:
+    """Gives the chosen calls their pools' idle energy, by their share of what those pools served.
+
+    `by_pool` selects ENERGY_BY_POOL for each pool, and `period` is a condition on `bucket`.
+    """
+    return f"""(
+        SELECT its_j AS energy_j, its_requests AS requests, its_known AS with_energy,
+            all_idle_j * if(served_j > 0, least(coalesce(its_j, 0) / served_j, 1), 1) AS idle_j,
+            its_measured_j + coalesce(idle_j * metered_j / nullIf(all_idle_j, 0), 0) AS measured_j
+        FROM ({by_pool}) AS e
+        LEFT JOIN (
+            SELECT pool AS its_pool, sum(p.idle_j) AS all_idle_j, sum(p.attributed_j) AS served_j,
+                sumIf(p.idle_j, NOT arrayExists(m -> startsWith(m, 'cpu_load_estimate'), methods))
+                    AS metered_j
+            FROM pool_energy AS p WHERE {period} GROUP BY its_pool
+        ) AS p USING (its_pool)
+    ) AS c"""
 
 
 def status_share(status: str) -> Expr:

@@ -134,21 +134,29 @@ def _value(imputed: Expr) -> Expr:
     return known_total(REPORTED_VALUE, imputed) - INCIDENT_COST
 
 
+def net_value(value: Expr) -> Expr:
+    return value - s.cost_usd
+
+
+def vcr(value: Expr) -> Expr:
+    return value / s.cost_usd
+
+
 IMPUTED_VALUE = _imputed(OPEN_SUCCESS_RATE)
 VALUE = _value(IMPUTED_VALUE)
 VALUE_PER_UNIT = VALUE / s.priced_units
-NET_VALUE = VALUE - s.cost_usd
+NET_VALUE = net_value(VALUE)
 NET_VALUE_PER_UNIT = NET_VALUE / s.priced_units
-VCR = VALUE / s.cost_usd
+VCR = vcr(VALUE)
 
 # The range that no sample size closes: from no open unit having succeeded to all of them.
 _UNEXPLAINED_VALUE = first_known(clip(s.unexplained * s.reported_usd / s.earning), 0)
 LEAST_VALUE = _value(_imputed(0))
 MOST_VALUE = _value(_imputed(1)) + _UNEXPLAINED_VALUE
-LEAST_NET_VALUE = LEAST_VALUE - s.cost_usd
-MOST_NET_VALUE = MOST_VALUE - s.cost_usd
-LEAST_VCR = LEAST_VALUE / s.cost_usd
-MOST_VCR = MOST_VALUE / s.cost_usd
+LEAST_NET_VALUE = net_value(LEAST_VALUE)
+MOST_NET_VALUE = net_value(MOST_VALUE)
+LEAST_VCR = vcr(LEAST_VALUE)
+MOST_VCR = vcr(MOST_VALUE)
 VALUE_IS_OPEN = some(OPEN_VALUE + _UNEXPLAINED_VALUE - 0.05 * abs(LEAST_VALUE))
 
 # Nearly all ratings agree while many units have none, as when only the angry or the delighted rate.

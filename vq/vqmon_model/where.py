@@ -84,6 +84,16 @@ class Where:
     def __str__(self) -> str:
         return ", ".join(f"{name}={' or '.join(own)}" for name, own in self.values.items())
 
+    @property
+    def app(self) -> str | None:
+        """The one app that it names, if it does."""
+        apps = self.values.get("app", ())
+        return apps[0] if len(apps) == 1 and apps[0] else None
+
+    def is_by_app(self) -> bool:
+        """Whether what knows only its app, as an alert or an incident does, can be filtered so."""
+        return len(self.values) == (self.app is not None)
+
     def texts(self) -> list[str]:
         return [f"{name}={value}" for name, own in self.values.items() for value in own]
 
@@ -102,3 +112,6 @@ class Where:
                 condition += f" OR arrayExists(v -> hasAny({names}, [{listed}]), {variants})"
             conditions.append(f"({condition})")
         return " AND ".join(conditions) or "1"
+
+
+EVERYTHING = Where()

@@ -16,7 +16,7 @@ _WARNING = f"""multiIf(
     {sql.text("Carbon is known for only ", sql.coverage("carbon_coverage"), " of units")}, '')"""
 _COLUMNS = {
     "Name": sql.named("key"), "Net value": "net_value_usd", "Cost": "cost_usd",
-    "Value": "value_usd", "VCR": "vcr", "Score": "score", "Carbon": "carbon_g",
+    "Value": "value_usd", "VCR": "vcr", "Score": "score", "Carbon": "total_carbon_g",
     "Calls": "round(calls)", "Rated": "rated_share", "Valued": "valued_share", "Warning": _WARNING,
 }  # fmt: skip
 

@@ -40,6 +40,17 @@ CARBON = Panel(
     width=6, empty="No call has an energy figure.",
 )  # fmt: skip
 
+_BY_POOL = CALLS.select(cm.ENERGY_BY_POOL, tail="GROUP BY c.pool")
+_KWH = sql.amount(cm.TOTAL_ENERGY / 3.6e6)
+_ENERGY = sql.finish(f"""
+    SELECT {figure(
+        cm.TOTAL_ENERGY,
+        text("", _KWH, " kWh", f"if({cm.IDLE_ENERGY} > 0, ' with idle GPUs', '')", ", of which ",
+             percent(cm.MEASURED_SHARE), " was measured"),
+        sql.partly_known(cm.ENERGY_COVERAGE, "requests"),
+    )}
+    FROM {cm.with_idle(_BY_POOL, sql.between("p.bucket"))}""")  # fmt: skip
+
 _EMISSIONS = UNITS.over_time(
     columns({
         "Operational": "sum(u.operational_g)",
@@ -53,13 +64,7 @@ _GRID = CALLS.over_time(columns({"Grid intensity": cm.GRID_INTENSITY}), _KNOWN)
 VIEW = View("energy", "Energy and carbon", "How much power does it use, and how clean?", (
     Panel(
         "energy", Kind.STAT, "Energy",
-        "How much did the calls use, before PUE and without idle GPUs?", Unit.JOULES,
-        CALLS.total(figure(
-            "sum(c.energy_j)",
-            text("", sql.amount("(sum(c.energy_j) / 3.6e6)"), " kWh, of which ",
-                 percent(cm.MEASURED_SHARE), " was measured"),
-            sql.partly_known(cm.ENERGY_COVERAGE, "requests"),
-        )),
+        "How much did the calls and their idle GPUs use, before PUE?", Unit.JOULES, _ENERGY,
         width=6, empty=_NO_ENERGY,
     ),
     Panel(
@@ -99,7 +104,7 @@ VIEW = View("energy", "Energy and carbon", "How much power does it use, and how 
     ),
     Panel(
         "energy-by-source", Kind.COLUMNS, "Measured against estimated",
-        "How much of the energy comes from a meter?", Unit.JOULES,
+        "How much of the calls' own energy, without idle GPUs, comes from a meter?", Unit.JOULES,
         CALLS.over_time("sum(c.energy_j) AS value", _KNOWN, by="c.energy_source"), empty=_NO_ENERGY,
     ),
     Panel(

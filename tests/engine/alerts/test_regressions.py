@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from tests.support.commands import csv_rows
 from tests.support.events import T0, run_jobs, write
 from tests.support.traffic import DAY, HOUR, traffic
 from vqmon_engine.analysis.alerts import evaluation, regressions
@@ -142,4 +143,8 @@ def test_check_compares_a_rollout_with_a_few_hours_before_it(store, settings, cl
     result = json.loads(cli("check", "--from", rollout, "--json", code=1).stdout)
     states = {found["metric"]: found["state"] for found in result["comparisons"]}
     assert (states["vcr"], states["incident_rate"]) == ("regressed", "ok")
+    one = store.value("SELECT max(user) FROM units")
+    narrowed = cli("check", "--from", rollout, "--where", "name=answer", "--csv", code=1)
+    assert "regressed" in [row["state"] for row in csv_rows(narrowed)]
+    assert "too little" in cli("check", "--from", rollout, "--where", f"user={one}", code=2).stderr
     assert "too little settled data" in cli("check", "--from", "10m", code=2).stderr

@@ -6,13 +6,18 @@ from tests.support.energy import figures, intervals
 from tests.support.events import T0, call, feedback, run_jobs, write
 from tests.support.services import third_party_data
 from vqmon.errors import VqmonError
+from vqmon_dashboards.catalogue import PANELS
+from vqmon_dashboards.catalogue.sql import fill
 from vqmon_engine.pillars.footprint.carbon import grid
 from vqmon_engine.pillars.footprint.carbon.scenarios import compare
 from vqmon_engine.pillars.footprint.carbon.sci import sci
 from vqmon_engine.pillars.footprint.carbon.summary import summarise
 from vqmon_engine.pillars.footprint.carbon.yearly import yearly
 from vqmon_engine.pillars.footprint.zones import canonical
+from vqmon_engine.report.build import build_report
+from vqmon_engine.report.page import render
 from vqmon_engine.settings import load_settings
+from vqmon_model.where import Where
 
 KWH = 3.6e6
 DAY = (T0, T0 + 86_400)
@@ -170,8 +175,29 @@ def test_sci_counts_operation_idle_time_and_hardware(compute, store, settings):
     assert (summary["energy_coverage"], summary["pues"]) == (0.5, [1])
     assert summary["energy_sources"] == {"measured": 1}
     assert summary["grid_sources"] == {"csv:lifecycle": 1}
+    report = build_report(store, settings, *DAY)
+    [carbon] = store.rows(fill(PANELS["carbon"].sql, *DAY, {}))
+    assert [report["total_carbon_g"], carbon["value"]] == pytest.approx([300, 300], rel=1e-3)
+    assert "<dd>300 g, over 50% of units</dd>" in render(report)
     nothing = summarise(store, settings, *DAY, app="other")
     assert (nothing["energy_coverage"], nothing["idle_g"], nothing["pools"]) == (None, None, [])
+
+
+def test_the_measured_share_counts_idle_gpus_in_the_report_and_on_the_page(
+    compute, store, settings
+):
+    served = [
+        call(pool="p", ts=T0 + 900 * n, duration_s=450, output_tokens=9, tags={"customer": name})
+        for n, name in enumerate("ab")
+    ]
+    compute([*intervals(0, 3600, 1000, 30, zone="DE"), *served, used("told")], [point(200)])
+    report = build_report(store, settings, *DAY)
+    [panel] = store.rows(fill(PANELS["energy"].sql, *DAY, {}))
+    assert [report["total_energy_j"], panel["value"]] == pytest.approx([2 * KWH] * 2, rel=1e-3)
+    assert report["measured_share"] == pytest.approx(0.5, rel=1e-3)
+    assert panel["note"] == "2 kWh with idle GPUs, of which 50% was measured"
+    one = build_report(store, settings, *DAY, where=Where.parse(["tags.customer=a"]))
+    assert [one["total_energy_j"], one["measured_share"]] == pytest.approx([KWH / 2, 1], rel=1e-2)
 
 
 def test_other_zones_and_cleaner_hours(compute, store):

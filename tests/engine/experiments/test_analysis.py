@@ -50,6 +50,9 @@ def test_plain_events_with_no_settings_get_the_json_of_the_contract(store, cli, 
     assert "Ship treatment: it beats control on score" in cli("ab", "test").stdout
     [row] = [row for row in csv_rows(cli("ab", "test", "--csv")) if row["metric"] == "score"]
     assert float(row["difference"]) == result["arms"]["treatment"]["score"]["difference"]
+    some_users = store.column("SELECT DISTINCT user FROM units ORDER BY cityHash64(user) LIMIT 30")
+    few = cli("ab", "test", "--json", *(f"--where=user={user}" for user in some_users)).stdout
+    assert sum(json.loads(few)["users"].values()) == len(some_users)
     assert "did you mean 'test'" in cli("ab", "tset", code=2).stderr
 
 

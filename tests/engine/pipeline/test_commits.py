@@ -13,6 +13,7 @@ from vqmon_engine.pipeline.runner import Runner
 from vqmon_engine.report import traffic
 from vqmon_engine.store import Store, derived
 from vqmon_model.encoding import encode_events
+from vqmon_model.where import EVERYTHING
 
 TOTALS = "SELECT [toFloat64(sum(calls)), sum(cost_usd)] FROM call_sums WHERE grain = 86400"
 
@@ -99,7 +100,7 @@ def test_a_part_of_a_window_is_summed_like_a_whole_one(store, settings):
         call(ts=T0 + 11, **GPT4O, **used, status="error"), call(ts=T0 + 12, model="nonesuch"),
     ])  # fmt: skip
     run_jobs(store, settings)
-    whole, part = (traffic.call_sums(T0 + cut, T0 + 300, None) for cut in (0, 1))
+    whole, part = (traffic.call_sums(T0 + cut, T0 + 300, EVERYTHING) for cut in (0, 1))
     assert traffic.totals(store, part) == pytest.approx(traffic.totals(store, whole))
     assert traffic.totals(store, whole)["calls"] == 3
     assert [m["unpriced"] for m in traffic.models(store, part)] == [

@@ -11,13 +11,16 @@ from vqmon_engine.analysis.experiments.analysis import Analysis, analyse, settin
 from vqmon_engine.analysis.experiments.metrics import metric
 from vqmon_engine.analysis.experiments.samples import NoSuchExperimentError, Step, names
 from vqmon_engine.analysis.experiments.settings import AbMetric
+from vqmon_engine.cli._filters import parse_where
 from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, Csv, From, Json, To, err, out, print_json
+from vqmon_engine.cli.shell import App, Csv, Filters, From, Json, To, err, out, print_json
 from vqmon_engine.ingest import backlog
 from vqmon_engine.settings import load_settings
-from vqmon_engine.store import open_store
+from vqmon_engine.store import matching, open_store
 from vqmon_engine.times import iso, parse_time
+
+_SET_BY_ARMS = {"model", "provider", "name", "variant", "conversation"}
 
 
 def command(
@@ -29,24 +32,33 @@ def command(
     start: From = None,
     end: To = None,
     app: App = None,
+    filters: Filters = None,
     as_json: Json = False,
     as_csv: Csv = False,
 ) -> None:
     """Compare an experiment's arms, and say whether to ship. Look as often as you like."""
     period = parse_time(start) if start else 0, parse_time(end) if end else None
     settings = load_settings()
+    where = parse_where(filters, app, settings)
     flags = {"control": control, "primary": primary}
     chosen = settings_of(settings, name).model_copy(update={k: v for k, v in flags.items() if v})
     with open_store(settings) as store:
         catch_up(store, settings)
         waiting = backlog.describe(store, settings)
         try:
-            analysis = analyse(store, settings, name, *period, app=app, chosen=chosen)
+            analysis = analyse(store, settings, name, *period, where=where, chosen=chosen)
         except NoSuchExperimentError as error:
+            if mismatch := matching.why_none(store, where, period[0], period[1] or 2**32):
+                raise VqmonError(printable(mismatch)) from None
             if not waiting:
                 raise
             problem = error if names(store) else f"no call of {name!r} has reached the figures yet"
             raise VqmonError(f"{problem}\n{waiting}. If that lasts, see `vqmon doctor`.") from None
+    if where.values.keys() & _SET_BY_ARMS:
+        analysis.warnings.append(
+            f"If an arm changes which calls have {where}, the arms are no longer alike by chance, "
+            "and the comparison is biased."
+        )
     if waiting:
         analysis.warnings.append(f"{waiting}, so the newest calls may be missing.")
     if as_json:

@@ -1,14 +1,16 @@
 """`vqmon carbon`."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 from rich import box
 from rich.table import Table
 
-from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli._filters import parse_where, warn_if_none
+from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
+from vqmon_engine.cli.shell import App, Csv, Filters, From, Json, To, out, print_json
 from vqmon_engine.pillars.footprint.carbon.scenarios import compare
 from vqmon_engine.pillars.footprint.carbon.sci import sci
 from vqmon_engine.settings import load_settings
@@ -20,11 +22,13 @@ def command(
     start: From = None,
     end: To = None,
     app: App = None,
+    filters: Filters = None,
     zone: Annotated[
         list[str] | None,
         typer.Option(help="A zone to compare with; repeat it. By default, all with a series."),
     ] = None,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Show a period's carbon intensity (SCI), and its carbon in other zones or at cleaner hours.
 
@@ -32,20 +36,44 @@ def command(
     """
     since, until = parse_period(start, end)
     settings = load_settings()
+    where = parse_where(filters, app, settings)
     with open_store(settings) as store:
         catch_up(store, settings)
-        figures = sci(store, settings, since, until, app)
-        figures["what_if"] = compare(store, since, until, app, zone or ())
+        figures = sci(store, settings, since, until, where.app, where)
+        figures["what_if"] = compare(store, since, until, where.app, zone or (), where)
+        warn_if_none(store, where, since, until)
     if as_json:
         print_json(figures)
         return
+    if as_csv:
+        print_csv(("table", "row", "figure", "amount"), _cells(figures))
+        return
     out.print(f"Carbon from {figures['from']} to {figures['to']}, in grams of CO2e")
     if not figures["inputs"]["requests"] and not figures["inputs"]["pools"]:
-        out.print("There are no requests in this period. Choose another with --from and --to.")
+        out.print(
+            "No request of this period matches."
+            if where
+            else "There are no requests in this period. Choose another with --from and --to."
+        )
         return
     _print_sci(figures["sci"], figures["inputs"])
     _print_pools(figures["inputs"]["pools"])
+    if where and figures["inputs"]["pools"]:
+        out.print("A pool cannot be filtered: these are whole, with the calls of others too.")
     _print_what_if(figures["what_if"])
+
+
+def _cells(figures: dict[str, Any]) -> Iterator[tuple[str, str, str, object]]:
+    """The three tables differ in their columns, so each figure gets a line."""
+    what_if = figures["what_if"]
+    rows = [("sci", "", figures["sci"]), ("what_if", "actual", {"carbon_g": what_if["actual_g"]})]
+    rows += [("what_if", row["zone"], row) for row in what_if["zones"]]
+    rows += [("what_if", "cleanest_hour", what_if["cleanest_hour"] or {})]
+    rows += [("whole_pool", row["pool"], row) for row in figures["inputs"]["pools"]]
+    for table, label, row in rows:
+        for name, amount in row.items():
+            if not isinstance(amount, str | list):
+                yield table, label, name, amount
 
 
 def _print_sci(figures: dict[str, Any], inputs: dict[str, Any]) -> None:

@@ -6,16 +6,18 @@ from typing import Annotated
 import typer
 
 from vqmon_engine.analysis.score.explain import Explanation, Metric, Part, explain
+from vqmon_engine.cli._filters import parse_where, warn_if_none
 from vqmon_engine.cli._sections import print_section
-from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, From, Json, To, out, print_json
+from vqmon_engine.cli.shell import App, Csv, Filters, From, Json, To, err, out, print_json
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
 from vqmon_engine.times import iso, parse_period
 from vqmon_engine.wording import figure, percent
 
 _MOST_ROWS = 8
+_COLUMNS = ("dimension", "name", "share_before", "share_after", "mix", "rate", "effect")
 _NAMES = {"incident_rate": "The incident rate", "net_value": "Net value in dollars per unit"}
 
 
@@ -30,18 +32,33 @@ def command(
         str | None, typer.Option(metavar="TIME", help="Its end. The default is --from.")
     ] = None,
     app: App = None,
+    filters: Filters = None,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Say why VQ, VCR or net value moved: by default, the last 7 days against the 7 before."""
     after = parse_period(start, end)
     before = parse_period(baseline_from, baseline_to or str(after[0]), f"{after[1] - after[0]:f}s")
     settings = load_settings()
+    where = parse_where(filters, app, settings)
     with open_store(settings) as store:
         catch_up(store, settings)
-        found = explain(store, settings, metric, before, after, app)
+        found = explain(store, settings, metric, before, after, where)
+        warn_if_none(store, where, min(before[0], after[0]), max(before[1], after[1]))
     periods = {"baseline": list(map(iso, before)), "period": list(map(iso, after))}
     if as_json:
         print_json({**periods, "headline": found.headline(), **dataclasses.asdict(found)})
+        return
+    if as_csv:
+        rows = [
+            {"dimension": dimension, "effect": part.effect, **dataclasses.asdict(part)}
+            for dimension, parts in found.dimensions.items()
+            for part in parts
+        ]
+        rows += [{"dimension": "factor", "name": n, "effect": x} for n, x in found.factors.items()]
+        print_csv(_COLUMNS, rows)
+        for note in found.notes:
+            err.print(note, soft_wrap=True)
         return
     out.print("{} to {}, against {} to {}".format(*periods["period"], *periods["baseline"]))
     if found.change is not None:

@@ -12,7 +12,10 @@ from typing import Annotated
 import typer
 
 from vqmon.errors import VqmonError
-from vqmon_engine.cli.shell import From, To, err, progress_bars
+from vqmon_engine.cli._filters import parse_where, warn_if_none
+from vqmon_engine.cli.compute import catch_up
+from vqmon_engine.cli.shell import App, Filters, From, To, err, progress_bars
+from vqmon_engine.ingest import backlog
 from vqmon_engine.ingest.export import export_events
 from vqmon_engine.ingest.spool import drain_spool
 from vqmon_engine.pipeline import duplicates
@@ -27,14 +30,27 @@ def command(
     ] = None,
     start: From = None,
     end: To = None,
+    app: App = None,
+    filters: Filters = None,
 ) -> None:
-    """Write the stored events as JSON Lines, which `vqmon import` reads. All of them by default."""
+    """Write the stored events as JSON Lines, which `vqmon import` reads. All of them by default.
+
+    With --where, which also takes id: the calls that match, with their feedback and outcomes.
+    """
     period = parse_period(start or "0", end or "2099-12-31T23:59:59.999999Z")
     settings = load_settings()
-    with open_store(settings) as store, _output(file) as write, progress_bars() as bars:
+    where = parse_where(filters, app, settings, ids=True)
+    with open_store(settings) as store, _output(file) as write:
         drain_spool(store, settings)
         duplicates.settle(store)
-        count = export_events(store, write, *period, bars)
+        if where:
+            catch_up(store, settings, quiet=True)
+            if waiting := backlog.describe(store, settings):
+                err.print(f"{waiting}, so the newest calls may be missing.")
+            warn_if_none(store, where, *period)
+            err.print("GPU samples and drop events belong to no call, so are left out.")
+        with progress_bars() as bars:
+            count = export_events(store, write, *period, bars, where)
     err.print(f"Events written: {count:,}")
 
 

@@ -9,6 +9,7 @@ import msgspec
 from vqmon.events import Call, Drop, Feedback, Gpu, Outcome
 from vqmon_engine.ingest.privacy import TEXT_FIELDS
 from vqmon_engine.store import Store
+from vqmon_model.where import EVERYTHING, Where
 
 _PAGE_ROWS = 10_000
 # Kept text goes out as held, so that it never joins the sample. The new store keeps it again.
@@ -38,17 +39,24 @@ def export_events(
     start: float,
     end: float,
     on_progress: Callable[[str, int, int], None] = lambda *_: None,
+    where: Where = EVERYTHING,
 ) -> int:
-    """Write the events from `start` up to `end`, a page at a time. Returns how many."""
+    """Write the events from `start` up to `end`, a page at a time. Returns how many.
+
+    A filter needs the fold to be up to date, since calls inherit their parents' labels there.
+    """
     written = 0
     for kind, table, source in _SOURCES:
+        if where and kind in (Gpu, Drop):
+            continue
         tag = kind.__struct_config__.tag
         columns = ", ".join(name for name in kind.__struct_fields__ if name != "v")
         pages = list(_pages(store, table, round(start * 1e6), round(end * 1e6)))
         for done, page in enumerate(pages):
             on_progress(f"{tag} events", done, len(pages))
+            chosen = f"{page} AND {_matching(kind, page, where)}" if where else page
             found = store.execute(
-                f"SELECT 1 AS v, '{tag}' AS type, {columns} FROM {source} WHERE {page} "
+                f"SELECT 1 AS v, '{tag}' AS type, {columns} FROM {source} WHERE {chosen} "
                 "ORDER BY ts, id FORMAT JSONEachRow"
             )
             events = list(map(_as_event, msgspec.json.Decoder().decode_lines(found)))
@@ -56,6 +64,18 @@ def export_events(
             written += len(events)
         on_progress(f"{tag} events", len(pages), len(pages))
     return written
+
+
+def _matching(kind: type, page: str, where: Where) -> str:
+    """The calls that match, and the feedback and outcomes that count for them."""
+    calls = f"FROM facts FINAL WHERE {where.sql('facts')}"
+    if kind is Call:
+        return f"id IN (SELECT id {calls} AND {page})"
+    talks = f"SELECT conversation {calls} AND conversation != ''"
+    counts = f"(call_id IN (SELECT id {calls}) OR call_id = '' AND conversation IN ({talks}))"
+    if kind is Outcome:  # one that names only a user is linked to a call of theirs
+        return f"({counts} OR id IN (SELECT id FROM outcome_links FINAL WHERE {counts}))"
+    return counts
 
 
 def _pages(store: Store, table: str, start_us: int, end_us: int) -> Iterator[str]:

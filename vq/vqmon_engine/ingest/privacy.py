@@ -7,6 +7,7 @@ from vqmon._calls.identity import hash_user
 from vqmon._redaction import RedactionSettings, flags_for, redact
 from vqmon.events import Call, Event, Feedback, Held, Outcome
 from vqmon.settings import Settings
+from vqmon_model.where import Where
 
 TEXT_FIELDS = ("input_text", "output_text", "system_text", "context_text")
 PROSE_FIELDS = (*TEXT_FIELDS, "comment")  # all that people or models wrote
@@ -38,6 +39,14 @@ def stored_user(user: str, settings: Settings) -> str:
     if not settings.user_key:
         return user
     return hash_user(user, settings.user_key.get_secret_value())
+
+
+def as_stored(where: Where, settings: Settings) -> Where:
+    """The filter with each user also as the store has them, where users are hashed."""
+    if users := where.values.get("user"):
+        hashed = (stored_user(user, settings) for user in users if user)
+        return Where({**where.values, "user": tuple(dict.fromkeys([*users, *hashed]))})
+    return where
 
 
 def redacted(text: str, settings: Settings) -> str:

@@ -23,6 +23,14 @@ def applied_value_settings(store: Store) -> dict[str, Any]:
     return dict((store.load_state("day_rates") or {}).get("settings", {}))
 
 
+def unrated_days(store: Store) -> list[int]:
+    """Days that the value settings have yet to be applied to."""
+    return store.column(f"""
+        SELECT DISTINCT toUInt32(bucket) FROM unit_rollup
+        WHERE grain = {_DAY_S}
+            AND (toDate(bucket), app, pool) NOT IN (SELECT day, app, pool FROM day_rates FINAL)""")
+
+
 def _share_out(context: Context) -> None:
     store = context.store
     settings = context.settings.section("value", ValueSettings)

@@ -11,7 +11,7 @@ from plotly.offline import get_plotlyjs
 from vqmon_engine.report import tables
 from vqmon_engine.report.build import Report
 from vqmon_engine.report.tables import Table
-from vqmon_engine.wording import UNKNOWN, figure, mass, percent, usd
+from vqmon_engine.wording import UNKNOWN, figure, percent, usd
 
 _MOST_BARS = 12
 
@@ -23,12 +23,13 @@ def render(report: Report) -> str:
     )
     return template.render(
         report=report,
+        whose=tables.title(report["app"], report["where"]),
         headlines={
             "VQ, weakest pillar": tables.vq(report),
             "Value-to-cost ratio": tables.vcr(report),
             "Net value": usd(report["net_value_usd"]),
             "Cost": usd(report["cost_usd"]),
-            "Carbon of calls": mass(report["carbon_g"]),
+            "Carbon, with idle GPUs and hardware": tables.total_carbon(report),
         },
         tables=list(tables.tables(report)),
         disclosure=list(_disclosure(report)),
@@ -102,7 +103,8 @@ def _disclosure(report: Report) -> Iterator[Table]:
         "Detectors": report["safety"],
         "Quality checks": report["quality"],
     }.items():
-        yield Table(title, (), list(_flatten(facts, "")))
+        if facts:
+            yield Table(title, (), list(_flatten(facts, "")))
 
 
 def _flatten(facts: dict[str, Any], prefix: str) -> Iterator[tuple[str, ...]]:

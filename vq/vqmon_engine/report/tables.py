@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from vqmon_engine.report.build import Report
+from vqmon_engine.store import Row
 from vqmon_engine.wording import UNKNOWN, energy, figure, mass, percent, score, seconds, usd
+from vqmon_model.measures import MIN_COVERAGE
 
 Show = Callable[[float | None], str]
 _INDICATORS: dict[str, tuple[str, Show]] = {
@@ -14,6 +16,8 @@ _INDICATORS: dict[str, tuple[str, Show]] = {
     "carbon_g_per_served_unit": ("carbon per unit served", mass),
     "carbon_g_per_1k_tokens": ("carbon per 1,000 output tokens", mass),
 }
+_NOT_FILTERED = "left out: this filter cannot be applied"
+_GAPS = ("Unpriced", "Unvalued")
 _BREAKDOWN = ("Units", "Cost", "Value", "Net value", "VCR", "Rated, valued", "VQ, weakest")
 
 
@@ -53,20 +57,56 @@ def vq(row: Mapping[str, Any]) -> str:
     return f"{ranged(row, 'vq', score)}{' partial' * row['vq_partial']}, {row['weakest_pillar']}"
 
 
+def total_carbon(report: Report) -> str:
+    share = report["carbon_unit_share"]
+    is_partial = report["total_carbon_g"] is not None and share is not None and share < MIN_COVERAGE
+    return mass(report["total_carbon_g"]) + f", over {percent(share)} of units" * is_partial
+
+
+def title(app: str | None, filters: list[str]) -> str:
+    others = [text for text in filters if text != f"app={app}"]
+    return ", ".join([app or "All apps"] * (app is not None or not others) + others)
+
+
 def tables(report: Report) -> Iterator[Table]:
     if not report["calls"] and not report["requests"]:
         return
+    if "groups" in report:
+        yield of_groups(
+            report["by"], report["groups"], report["groups_rest"], report["groups_total"]
+        )
     yield Table("Traffic", (), _traffic(report))
     yield Table("Value and cost", (), _money(report))
     yield Table("Energy and carbon", (), _footprint(report))
     yield Table("Value Quotient", (), _quotient(report))
     yield Table("Safety", (), _safety(report))
-    yield Table("Quality", (), list(_quality(report["quality"])))
+    quality = report["quality"]
+    yield Table("Quality", (), list(_quality(quality)) if quality else [("Replies", _NOT_FILTERED)])
     for dimension in ("app", "function", "model", "variant", "segment", "time"):
         rows = report[f"by_{dimension}"]
         if any(row[dimension] for row in rows):
             headers = (dimension.title(), *_BREAKDOWN)
             yield Table(f"By {dimension}", headers, [_breakdown(row, dimension) for row in rows])
+
+
+def of_groups(by: str, groups: list[Row], rest: Row, total: Row) -> Table:
+    def cells(label: str, row: Row) -> tuple[str, ...]:
+        money = (usd(row[f"{name}_usd"]) for name in ("net_value", "value", "cost"))
+        ratio, rated = figure(row.get("vcr")), score(row.get("score"))
+        gaps = (_of_units(row, name) for name in ("unpriced_units", "unvalued_units"))
+        return label, *money, ratio, rated, mass(row["total_carbon_g"]), figure(row["calls"]), *gaps
+
+    rows = [cells(row["key"] or "(none)", row) for row in groups]
+    if rest["calls"] or rest["cost_usd"]:
+        rows.append(cells("(the others)", rest))
+    elif rest["value_usd"] or rest["net_value_usd"]:
+        rows.append(cells("(in the total only)", rest))
+    headers = (by, "Net value", "Value", "Cost", "VCR", "Score", "Carbon", "Calls", *_GAPS)
+    return Table(f"By {by}, losses first", headers, [*rows, cells("Total", total)])
+
+
+def _of_units(row: Row, name: str) -> str:
+    return percent(row[name] / row["units"]) if row.get(name) and row["units"] else ""
 
 
 def _breakdown(row: Mapping[str, Any], dimension: str) -> tuple[str, ...]:
@@ -135,11 +175,16 @@ def _footprint(r: Report) -> list[tuple[str, ...]]:
         share = percent(r[f"{what}_coverage"])
         return f"{amount}, for {share} of requests ({', '.join(sources)})" if sources else amount
 
+    carbon, share = r["carbon_items_g"], r["measured_share"]
+    measured = "" if share is None else f", of which {percent(share)} was measured"
     return [
-        ("Energy of calls", known(energy(r["energy_j"]), "energy")),
-        ("Idle energy", energy(r["footprint"]["idle_energy_j"])),
-        ("Carbon of calls", known(mass(r["carbon_g"]), "carbon")),
-        ("Embodied carbon", mass(r["embodied_g"])),
+        ("Energy, with idle GPUs", energy(r["total_energy_j"]) + measured),
+        ("  of calls", known(energy(r["energy_j"]), "energy")),
+        ("  of idle GPUs", energy(r["idle_energy_j"])),
+        ("Carbon, with idle GPUs and hardware", total_carbon(r)),
+        ("  of calls", known(mass(carbon["operational"]), "carbon")),
+        ("  of idle GPUs", mass(carbon["idle"] or None)),
+        ("  embodied in hardware", mass(carbon["embodied"])),
         ("Carbon intensity, with idle and embodied", ""),
         ("  per 1,000 output tokens", mass(r["carbon_g_per_1k_tokens"])),
         ("  per unit served", mass(r["carbon_g_per_served_unit"])),
@@ -149,8 +194,9 @@ def _footprint(r: Report) -> list[tuple[str, ...]]:
 
 
 def _quotient(r: Report) -> list[tuple[str, ...]]:
+    lack = "needs ratings or prices" if r["left_out_value_usd"] else "needs ratings or value"
     rows: list[tuple[str, ...]] = [
-        ("VQ, and its weakest pillar", "needs ratings or value" if r["vq"] is None else vq(r))
+        ("VQ, and its weakest pillar", lack if r["vq"] is None else vq(r))
     ]
     for name, pillar in r["pillars"].items():
         label, show = _INDICATORS[pillar["indicator"]]
@@ -183,14 +229,12 @@ def _rate(found: Mapping[str, float] | None) -> str:
 
 
 def _safety(r: Report) -> list[tuple[str, ...]]:
-    incidents = r["safety"]["incidents"]
-    states = ", ".join(
-        f"{incidents[name]:,} {name}" for name in ("open", "acknowledged", "resolved")
-    )
+    of_units = ("Units with an incident", ranged(r, "incident_rate", percent))
+    if r["safety"] is None:
+        return [of_units, ("Incidents and calls flagged", _NOT_FILTERED)]
     return [
-        ("Units with an incident", ranged(r, "incident_rate", percent)),
-        ("Incidents", states),
-        *((f"  {x['severity']}", f"{x['title']}, in {x['app']}") for x in incidents["worst"]),
+        of_units,
+        *_incidents(r["safety"]["incidents"]),
         ("Calls flagged", ""),
         *(
             (f"  {x['category']}", _rate(x["rate"]) + ", lightly checked" * x["lightly_checked"])
@@ -198,9 +242,17 @@ def _safety(r: Report) -> list[tuple[str, ...]]:
         ),
         *(
             (f"  {x['category']}, corrected by {x['labels']:,} labels", _rate(x["corrected_rate"]))
-            for x in r["quality"]["review"]
+            for x in r["quality"]["review"] or ()
         ),
     ]
+
+
+def _incidents(found: Row | None) -> list[tuple[str, ...]]:
+    if found is None:
+        return [("Incidents", _NOT_FILTERED)]
+    states = ", ".join(f"{found[name]:,} {name}" for name in ("open", "acknowledged", "resolved"))
+    worst = [(f"  {x['severity']}", f"{x['title']}, in {x['app']}") for x in found["worst"]]
+    return [("Incidents", states), *worst]
 
 
 def _quality(quality: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:

@@ -3,11 +3,13 @@
 import math
 
 from vqmon_engine.jobs import WINDOW_S
+from vqmon_engine.pillars.footprint.carbon.summary import WINDOWS
 from vqmon_engine.store import Row, Store
 from vqmon_engine.store.binding import bind
 from vqmon_model import call_measures as m
 from vqmon_model.dimensions import PLACE, PLACE_SQL
 from vqmon_model.facts import CALL_FIGURES, CALL_LABELS, CALL_TOKENS
+from vqmon_model.where import Where
 
 _TOTALS: dict[str, object] = {
     **{
@@ -53,10 +55,17 @@ OF_FACTS = {
 }
 
 
-def call_sums(start: float, end: float, app: str | None) -> str:
+def is_summed(where: Where) -> bool:
+    """The sums of calls go by each call's own name, and a filter by that of its root."""
+    return where.fits_sums() and "name" not in where.values
+
+
+def call_sums(start: float, end: float, where: Where) -> str:
     """Rollup rows for the whole windows inside the period, and fresh sums for its two ends."""
     first = min(math.ceil(start / WINDOW_S) * WINDOW_S, end)
     last = max(end // WINDOW_S * WINDOW_S, first)
+    if not is_summed(where):
+        first = last = end
     labels = ", ".join([*PLACE, "variants", *CALL_LABELS])
     fresh = ", ".join(f"{sql} AS {name}" for name, sql in OF_FACTS.items())
     ends = "((ts >= {start:Time} AND ts < {first:Time}) OR (ts >= {last:Time} AND ts < {end:Time}))"
@@ -65,18 +74,34 @@ def call_sums(start: float, end: float, app: str | None) -> str:
             SELECT * FROM (
                 SELECT {labels}, {", ".join(OF_FACTS)} FROM call_sums
                 WHERE grain = {WINDOW_S} AND bucket >= {{first:Time}} AND bucket < {{last:Time}}
+                    AND {where.sql("sums") if is_summed(where) else "false"}
                 UNION ALL
                 SELECT {labels}, {fresh}
-                FROM (SELECT *, {PLACE_SQL} FROM facts FINAL WHERE {ends}) AS f GROUP BY {labels}
-            ) {"WHERE app = {app:String}" if app else ""}
+                FROM (
+                    SELECT *, {PLACE_SQL} FROM facts FINAL WHERE {ends} AND {where.sql("facts")}
+                ) AS f
+                GROUP BY {labels}
+            )
         ) AS c""",
-        {"start": start, "first": first, "last": last, "end": end, "app": app},
+        {"start": start, "first": first, "last": last, "end": end},
     )
 
 
 def totals(store: Store, source: str) -> Row:
     select = ", ".join(f"{sql} AS {name}" for name, sql in _TOTALS.items())
     return store.rows(f"SELECT {select} FROM {source}")[0]
+
+
+def energy(store: Store, source: str, start: float, end: float) -> Row:
+    by_pool = f"SELECT {m.ENERGY_BY_POOL} FROM {source} GROUP BY c.pool"
+    return store.rows(
+        f"""
+        SELECT {m.TOTAL_ENERGY} AS total_energy_j, {m.IDLE_ENERGY} AS idle_energy_j,
+            {m.MEASURED_SHARE} AS measured_share
+        FROM {m.with_idle(by_pool, WINDOWS)}""",
+        start=start,
+        end=end,
+    )[0]
 
 
 def models(store: Store, source: str) -> list[Row]:

@@ -15,6 +15,7 @@ from vqmon_engine.analysis.score.utility import UtilityModel
 from vqmon_engine.store import Store
 from vqmon_engine.times import iso
 from vqmon_model import measures
+from vqmon_model.where import Where
 
 MOST_ROWS = 50
 _STEPS_S = (3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400)
@@ -29,18 +30,19 @@ _DIMENSIONS = {"app": "u.app", "function": "u.name", "model": "u.model", "varian
 
 
 def worth(
-    store: Store, settings: Settings, start: float, end: float, app: str | None
+    store: Store, settings: Settings, start: float, end: float, where: Where
 ) -> dict[str, Any]:
     scales = settings.section("vq", VqSettings)
-    where = tallies.in_period(start, end, app)
-    items = ", ".join(f"{sql} AS {item}" for item, sql in measures.COST_BY_ITEM.items())
-    (cost_items,) = store.rows(
-        f"SELECT {items}, max(bucket) - min(bucket) AS span FROM unit_figures AS u WHERE {where}"
-    )
-    span = cost_items.pop("span")
+    chosen_units = tallies.in_period(start, end, where)
+    by_item = measures.COST_BY_ITEM | measures.CARBON_BY_ITEM
+    (items,) = store.rows(f"""
+        SELECT {", ".join(f"{sql} AS {item}" for item, sql in by_item.items())},
+            max(bucket) - min(bucket) AS span
+        FROM unit_figures AS u WHERE {chosen_units}""")
+    span = items["span"]
     step = next((step for step in _STEPS_S if span / step < 24), _STEPS_S[-1])
     time = f"intDiv(toUInt32(u.bucket), {step}) * {step}"
-    found = tallies.read(store, where, {**_DIMENSIONS, "time": time, **LABELS})
+    found = tallies.read(store, chosen_units, {**_DIMENSIONS, "time": time, **LABELS})
     whole = assess(arrange(found), scales)
     models = set(found.labels["model"])
     utility = UtilityModel(settings).of(
@@ -48,7 +50,10 @@ def worth(
     )
     result = {
         **_figures(whole),
-        "cost_items_usd": cost_items,
+        "cost_items_usd": {item: items[item] for item in measures.COST_BY_ITEM},
+        "total_carbon_g": number(measures.CARBON(whole.sums)),
+        "carbon_items_g": {item: items[item] for item in measures.CARBON_BY_ITEM},
+        "carbon_unit_share": number(measures.CARBON_COVERAGE(whole.sums)),
         "utility": utility.plain(),
         "time_step_s": step,
     }

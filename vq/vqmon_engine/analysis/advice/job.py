@@ -36,5 +36,5 @@ def _refresh(context: Context) -> None:
     store.save_state("advice", totals | {"at": context.now})
 
 
-# The `users` job wakes it, so that no tasks pile up while it rests.
+# The `dimension_days` job wakes it, so that no tasks pile up while it rests.
 job = Job("advice", tick=_refresh, lane="text", every_s=600)

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vqmon.errors import VqmonError
-from vqmon.settings.validation import unknown
 from vqmon_engine.analysis.alerts import lifecycle, regressions, traffic
 from vqmon_engine.analysis.alerts.episodes import DAY_S
 from vqmon_engine.analysis.alerts.lifecycle import Alert
@@ -18,10 +16,11 @@ from vqmon_engine.analysis.experiments.settings import margin_for
 from vqmon_engine.analysis.score.formulas import number
 from vqmon_engine.analysis.score.settings import VqSettings
 from vqmon_engine.jobs import WINDOW_S, Context
+from vqmon_model.where import Where
 
 _BLOCKING = ("regression", "guardrail", "threshold", "finding")
 _ALPHA = 0.01
-_BASELINE_DAYS = 7
+BASELINE_DAYS = 7
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class Comparison:
 class Result:
     alerts: list[Alert]
     comparisons: list[Comparison]
+    alerts_left_out: int = 0
 
     @property
     def is_ok(self) -> bool:
@@ -51,27 +51,33 @@ class Result:
         return self.is_ok and all(found.state != "ok" for found in self.comparisons)
 
 
-def check(context: Context, start: float, end: float, app: str | None, with_alerts: bool) -> Result:
-    apps = context.store.column("SELECT DISTINCT app FROM unit_rollup WHERE grain = 86400")
-    if app is not None and app not in apps:
-        raise VqmonError(unknown("app", app, app, apps) if apps else "the store holds no calls")
-    alerts = _blocking_alerts(context, app) if with_alerts else []
-    return Result(alerts, _comparisons(context, start, end, app))
+def check(context: Context, start: float, end: float, where: Where, with_alerts: bool) -> Result:
+    """An alert is of a whole app, so under any other filter it decides nothing."""
+    alerts = _blocking_alerts(context, where) if with_alerts else []
+    comparisons = _comparisons(context, start, end, where)
+    if where.values.keys() <= {"app"}:
+        return Result(alerts, comparisons)
+    return Result([], comparisons, alerts_left_out=len(alerts))
 
 
-def _blocking_alerts(context: Context, app: str | None) -> list[Alert]:
+def _blocking_alerts(context: Context, where: Where) -> list[Alert]:
     """Those that say the app got worse, unless silenced."""
     silences = lifecycle.silences(context.store, context.now)
     return [
         alert
         for alert in lifecycle.load(context.store, "state = 'firing'")
         if alert.kind in _BLOCKING
-        and (app is None or alert.app in (app, ""))
+        and (not alert.app or _is_chosen(alert.app, where))
+        and not (alert.kind == "threshold" and alert.subject)  # of one customer, say
         and not lifecycle.is_silenced(alert, silences)
     ]
 
 
-def _comparisons(context: Context, start: float, end: float, app: str | None) -> list[Comparison]:
+def _is_chosen(app: str, where: Where) -> bool:
+    return app in where.values.get("app", [app])
+
+
+def _comparisons(context: Context, start: float, end: float, where: Where) -> list[Comparison]:
     """The period against the time before, by a test that may be repeated as the period grows."""
     rules = context.settings.section("alerts", AlertSettings).enabled
     spans = traffic.spans_of_apps(context.store, end)
@@ -79,18 +85,19 @@ def _comparisons(context: Context, start: float, end: float, app: str | None) ->
         (name, rule, own)
         for own, (_, last) in spans.items()
         for name, rule in rules.items()
-        if isinstance(rule, Regression) and last > start and {app, rule.app} <= {None, own}
+        if isinstance(rule, Regression) and last > start and rule.app in (None, own)
+        if _is_chosen(own, where)
     ]
     ready, scales = Readiness(context), context.settings.section("vq", VqSettings)
     start = start // WINDOW_S * WINDOW_S
     samples: dict[tuple[str, str], Sample] = {}
 
-    def sample(own: str, where: str) -> Sample:
-        if (own, where) not in samples:
-            sums = traffic.by_group(context.store, own, where)
+    def sample(own: str, times: str) -> Sample:
+        if (own, times) not in samples:
+            sums = traffic.by_group(context.store, own, f"{times} AND {where.sql('units')}")
             # Groups stand in for users, which errs on the side of wider intervals.
-            samples[own, where] = Sample(np.minimum(sums[:, UNITS], 1), sums)
-        return samples[own, where]
+            samples[own, times] = Sample(np.minimum(sums[:, UNITS], 1), sums)
+        return samples[own, times]
 
     found = []
     for name, rule, own in series:
@@ -105,7 +112,7 @@ def _comparisons(context: Context, start: float, end: float, app: str | None) ->
         if result.significant and harm > margin_for(rule.least_change, result.control_value):
             state = "regressed"
         cause = (
-            regressions.cause(context, rule.metric, own, start, until)
+            regressions.cause(context, rule.metric, own, start, until, where)
             if state == "regressed"
             else ""
         )
@@ -117,10 +124,10 @@ def _comparisons(context: Context, start: float, end: float, app: str | None) ->
 
 def _baselines(start: float, end: float) -> list[str]:
     """The same hours of the days before; failing that, all of those days."""
-    week = traffic.between(start - _BASELINE_DAYS * DAY_S, start)
+    week = traffic.between(start - BASELINE_DAYS * DAY_S, start)
     if end - start >= DAY_S:
         return [week]
     first, last = start // 3600 * 3600, math.ceil(end / 3600) * 3600
-    days = [day * DAY_S for day in range(1, _BASELINE_DAYS + 1)]
+    days = [day * DAY_S for day in range(1, BASELINE_DAYS + 1)]
     hours = " OR ".join(traffic.between(first - shift, last - shift) for shift in days)
     return [f"{week} AND ({hours})", week]

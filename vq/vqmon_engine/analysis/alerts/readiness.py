@@ -5,6 +5,7 @@ import functools
 from vqmon_engine.analysis.alerts.episodes import DAY_S
 from vqmon_engine.analysis.alerts.settings import AlertSettings
 from vqmon_engine.jobs import WINDOW_S, Context
+from vqmon_engine.pipeline.rates import unrated_days
 from vqmon_engine.store import queue
 
 # The topics that a window's figures wait for. Late feedback is always coming, so it is not one.
@@ -56,12 +57,7 @@ class Readiness:
 
     @functools.cached_property
     def _unrated_days(self) -> list[int]:
-        """Days that the value settings have yet to be applied to."""
-        return self._context.store.column(f"""
-            SELECT DISTINCT toUInt32(bucket) FROM unit_rollup
-            WHERE grain = {DAY_S}
-                AND (toDate(bucket), app, pool) NOT IN (SELECT day, app, pool FROM day_rates FINAL)
-            """)
+        return unrated_days(self._context.store)
 
     @functools.cached_property
     def _value_lag(self) -> float:

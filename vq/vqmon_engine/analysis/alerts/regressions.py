@@ -21,6 +21,7 @@ from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.value import ValueSettings
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import literal
+from vqmon_model.where import EVERYTHING, Where
 
 _STATE, _ACCEPTED = "alerts.regressions", "alerts.accepted"
 # Raise it when a release changes how regressions are found, or what a metric means.
@@ -127,15 +128,18 @@ def accept(store: Store, rule: str, app: str, since: float) -> None:
     store.save_state(_ACCEPTED, accepted)
 
 
-def cause(context: Context, name: str, app: str, start: float, end: float) -> str:
+def cause(
+    context: Context, name: str, app: str, start: float, end: float, where: Where = EVERYTHING
+) -> str:
     """Against the same hours a day earlier, or failing that the day before."""
     if name not in _EXPLAINED_BY:
         return ""
     by, length = _EXPLAINED_BY[name], min(end - start, DAY_S)
     # The start is an estimate, so what lies near it belongs to neither side for sure.
     first, last = start + length / 12, start + length * 11 / 12
+    own = Where({**where.values, "app": (app,)})
     for before in ((first - DAY_S, last - DAY_S), (start - DAY_S, start - length / 12)):
-        found = explain(context.store, context.settings, by, before, (first, last), app)
+        found = explain(context.store, context.settings, by, before, (first, last), own)
         if found.change is not None:
             return found.headline() if metric(by).better * found.change < 0 else ""
     return ""

@@ -27,6 +27,7 @@ from vqmon_engine.analysis.score.formulas import number
 from vqmon_engine.analysis.score.settings import VqSettings
 from vqmon_engine.store import Store
 from vqmon_engine.times import iso
+from vqmon_model.where import EVERYTHING, Where
 
 METRICS: tuple[str, ...] = get_args(AbMetric)
 _USUAL_CONTROLS = ("control", "baseline", "default", "original", "off", "old", "a")
@@ -112,7 +113,7 @@ def analyse(
     start: float = 0,
     end: float | None = None,
     *,
-    app: str | None = None,
+    where: Where = EVERYTHING,
     chosen: Experiment | None = None,
     history: bool = False,
 ) -> Analysis:
@@ -129,7 +130,7 @@ def analyse(
         store,
         name,
         end=end,
-        app=app,
+        where=where,
         cuped_days=chosen.cuped_days,
         history=history,
         by_step=bool(latest),

@@ -16,6 +16,7 @@ from vqmon_engine.analysis.score.formulas import Array
 from vqmon_engine.jobs import WINDOW_S
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import bind, literal
+from vqmon_model.where import EVERYTHING, Where
 
 MAX_ARMS = 20
 WHO = "cityHash64(if(u.user = '', u.unit, u.user))"
@@ -76,14 +77,14 @@ def read(
     start: float = 0,
     end: float | None = None,
     *,
-    app: str | None = None,
+    where: Where = EVERYTHING,
     cuped_days: float = 0,
     history: bool = False,
     by_step: bool = False,
 ) -> Samples:
     """With `by_step` there are steps even if the shares did not change within the period."""
     arm = f"u.experiments[{literal(name)}]"
-    tagged = f"{arm} != ''" + (f" AND u.app = {literal(app)}" if app else "")
+    tagged = f"{arm} != '' AND {where.sql('units', 'u')}"
     found = store.rows(f"""
         SELECT {arm} AS arm, min(u.ts) AS began, max(u.mixed_arms) AS mixed,
             minIfOrNull(u.ts, chosen) AS first, maxIfOrNull(u.ts, chosen) AS last
@@ -152,7 +153,7 @@ def names(store: Store) -> list[str]:
 def _why_none(store: Store, name: str) -> str:
     known = names(store)
     if name in known:
-        return f"the experiment {name!r} has no calls in that period or app"
+        return f"the experiment {name!r} has no calls in that period or app, or under that filter"
     if known:
         return unknown("experiment", name, name, known)
     return "no call is in an experiment yet: use vqmon.variant, or `experiments` in the events"

@@ -16,6 +16,7 @@ from vqmon_engine.analysis.score.settings import VqSettings
 from vqmon_engine.analysis.score.tallies import Tallies, named
 from vqmon_engine.store import Store
 from vqmon_model.measures import DOUBTS
+from vqmon_model.where import EVERYTHING, Where
 
 Metric = Literal["vq", "vcr", "net_value", "incident_rate"]
 Period = tuple[float, float]
@@ -98,11 +99,11 @@ def explain(
     metric: Metric,
     before: Period,
     after: Period,
-    app: str | None = None,
+    where: Where = EVERYTHING,
 ) -> Explanation:
     scales = settings.section("vq", VqSettings)
     sides = [
-        tallies.read(store, tallies.in_period(*period, app), DIMENSIONS | LABELS)
+        tallies.read(store, tallies.in_period(*period, where), DIMENSIONS | LABELS)
         for period in (before, after)
     ]
     old, new = (assess(arrange(side), scales) for side in sides)

@@ -12,6 +12,7 @@ from vqmon_engine.jobs import WINDOW_S
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import bind
 from vqmon_model.facts import USER_GROUPS
+from vqmon_model.where import EVERYTHING, Where
 
 GROUPS = USER_GROUPS
 GROUP = "u.user_group"
@@ -34,12 +35,12 @@ def named(matrix: Array) -> dict[str, Array]:
     return dict(zip(SUMS, np.moveaxis(matrix, -1, 0), strict=True))
 
 
-def in_period(start: float, end: float, app: str | None = None) -> str:
-    """A condition on `unit_figures AS u`: it happened in the period."""
+def in_period(start: float, end: float, where: Where = EVERYTHING) -> str:
+    """A condition on `unit_figures AS u`: it happened in the period, and matches."""
     return bind(
         "u.bucket > {early:Time} AND u.bucket < {end:Time} AND u.ts >= {start:Time} "
-        "AND u.ts < {end:Time}" + (" AND u.app = {app:String}" if app else ""),
-        {"early": start - WINDOW_S, "start": start, "end": end, "app": app},
+        f"AND u.ts < {{end:Time}} AND {where.sql('units', 'u')}",
+        {"early": start - WINDOW_S, "start": start, "end": end},
     )
 
 

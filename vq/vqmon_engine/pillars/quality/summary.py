@@ -9,6 +9,7 @@ from vqmon_engine.pillars.quality.review import Review
 from vqmon_engine.store import Row, Store
 from vqmon_model import check_measures as m
 from vqmon_model.facts import PROBLEMS
+from vqmon_model.where import EVERYTHING, Where
 
 _APP = "({app:String} = '' OR app = {app:String})"
 _PERIOD = f"ts >= {{start:Time}} AND ts < {{end:Time}} AND {_APP}"
@@ -17,7 +18,12 @@ _LEAST_FOR_CORRELATION = 10
 
 
 def summarise(
-    store: Store, settings: Settings, start: float, end: float, app: str | None = None
+    store: Store,
+    settings: Settings,
+    start: float,
+    end: float,
+    app: str | None = None,
+    where: Where = EVERYTHING,
 ) -> dict[str, Any]:
     """A rate is `{"value", "low", "high"}`, its 95% interval, or None where nothing is known.
 
@@ -28,11 +34,14 @@ def summarise(
       `items` (`[{"item", "calls", "not_understood", "pass_rate", "panel_agreement",
       "length_correlation"}]`) and `pairs` (`{"pairs", "longer_wins", "first_wins"}`)
     - `review`: for each category with labels, the `figures` of `GET /api/review`
+
+    `where` must fit the sums. The last two know only an app, so under any other filter are None.
     """
+    chosen = f"{_BUCKETS} AND {where.sql('sums')}"
     scope = {"start": start, "end": end, "app": app or ""}
     names = ("replies", "with_logprobs", "logprob_sum", "unhealthy", *PROBLEMS)
     sums = ", ".join(f"sum({name}) AS {name}" for name in names)
-    [total] = store.rows(f"SELECT {sums} FROM health_sums WHERE {_BUCKETS}", **scope)
+    [total] = store.rows(f"SELECT {sums} FROM health_sums WHERE {chosen}", **scope)
     scored = total["with_logprobs"]
     review = Review(store, settings, start, end, app)
     labelled = store.column(
@@ -49,9 +58,9 @@ def summarise(
         },
         "perplexity": float(m.PERPLEXITY(total)) if scored else None,
         "replies_with_logprobs": scored,
-        "rules": _rules(store, scope),
-        "judge": _judge(store, scope),
-        "review": [review.figures(category) for category in labelled],
+        "rules": _rules(store, chosen, scope),
+        "judge": _judge(store, scope) if where.is_by_app() else None,
+        "review": list(map(review.figures, labelled)) if where.is_by_app() else None,
     }
 
 
@@ -61,12 +70,12 @@ def _weighted(row: Row) -> Estimate | None:
     return proportion(row["rate"] * row["effective"], row["effective"])
 
 
-def _rules(store: Store, scope: dict[str, Any]) -> list[dict[str, Any]]:
+def _rules(store: Store, chosen: str, scope: dict[str, Any]) -> list[dict[str, Any]]:
     rows = store.rows(
         f"""
         SELECT rule, sum(r.checked) AS checked, sum(r.failed) AS failed,
             {m.RULE_FAILURE_RATE} AS rate, {m.RULE_SAMPLE} AS effective
-        FROM rule_sums AS r WHERE {_BUCKETS} GROUP BY rule ORDER BY rule""",
+        FROM rule_sums AS r WHERE {chosen} GROUP BY rule ORDER BY rule""",
         **scope,
     )
     return [

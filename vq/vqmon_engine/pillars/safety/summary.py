@@ -10,6 +10,7 @@ from vqmon_model import check_measures
 from vqmon_model.check_measures import LIGHTLY_CHECKED
 from vqmon_model.expressions import term
 from vqmon_model.intervals import Bounded
+from vqmon_model.where import EVERYTHING, Where
 
 _APP = "({app:String} = '' OR app = {app:String})"
 _BUCKETS = f"{PERIOD_BUCKETS} AND {_APP}"
@@ -18,7 +19,12 @@ _WORST = 5
 
 
 def summarise(
-    store: Store, settings: Settings, start: float, end: float, app: str | None = None
+    store: Store,
+    settings: Settings,
+    start: float,
+    end: float,
+    app: str | None = None,
+    where: Where = EVERYTHING,
 ) -> dict[str, Any]:
     """A rate is `{"value", "low", "high"}`, with its 95% interval. Counts are of root calls.
 
@@ -28,20 +34,23 @@ def summarise(
     - `detectors`: `[{"detector", "checked", "flagged", "coverage"}]`, as a share of `calls`
     - `incidents`: a count for each status, and the `worst` unresolved, with no user text
     - `lightly_checked`, and `caveats`: sentences to show beside the figures
+
+    `where` must fit the sums. Incidents know only their app, so under any other filter are None.
     """
+    chosen = f"{_BUCKETS} AND {where.sql('sums')}"
     scope: dict[str, Any] = {"start": start, "end": end, "app": app or ""}
     rates = [
         _rates(row)
         for row in store.rows(
             f"SELECT category, {_sums('checked model_checked flagged incidents')}, "
             f"{_sums('weight weight_sq flagged_weight incident_weight')} "
-            f"FROM finding_sums WHERE {_BUCKETS} GROUP BY category ORDER BY category",
+            f"FROM finding_sums WHERE {chosen} GROUP BY category ORDER BY category",
             **scope,
         )
     ]
     detectors = store.rows(
         f"SELECT detector, {_sums('calls with_text skipped checked flagged')} "
-        f"FROM detector_sums WHERE {_BUCKETS} GROUP BY detector ORDER BY detector",
+        f"FROM detector_sums WHERE {chosen} GROUP BY detector ORDER BY detector",
         **scope,
     )
     total = detectors.pop(0) if detectors else {"calls": 0, "with_text": 0, "skipped": 0}
@@ -54,7 +63,7 @@ def summarise(
             | {"coverage": float(_COVERAGE({**row, "calls": total["calls"]}))}
             for row in detectors
         ],
-        "incidents": _incidents(store, scope),
+        "incidents": _incidents(store, scope) if where.is_by_app() else None,
         "lightly_checked": harm is None or harm["lightly_checked"],
         "caveats": _caveats(total, harm),
     }

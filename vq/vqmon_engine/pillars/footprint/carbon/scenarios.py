@@ -9,12 +9,13 @@ from vqmon.settings import Settings
 from vqmon_engine.jobs import WINDOW_S, Windows
 from vqmon_engine.pillars.cost.pricing import Request
 from vqmon_engine.pillars.footprint.carbon import emissions, grid
-from vqmon_engine.pillars.footprint.carbon.summary import CALLS
+from vqmon_engine.pillars.footprint.carbon.summary import calls
 from vqmon_engine.pillars.footprint.carbon.yearly import yearly
 from vqmon_engine.pillars.footprint.energy.hosted import J_PER_KWH
 from vqmon_engine.pillars.footprint.energy.sites import Origin, site_of
 from vqmon_engine.pillars.footprint.zones import canonical
 from vqmon_engine.store import Row, Store
+from vqmon_model.where import EVERYTHING, Where
 
 _HOUR_S = 3600
 _DAY_S = 86_400
@@ -24,14 +25,19 @@ Series = dict[int, tuple[float, str]]  # by window: grams a kWh, and their sourc
 LOAD_COLUMNS = f"""
     site_zone AS zone, toUInt32(toStartOfFiveMinutes(ts)) AS slot, sum(carbon_g) AS grams,
     sum((energy_j + coalesce(host_energy_j, 0)) * site_pue) / {J_PER_KWH} AS kwh"""
-_LOAD = f"SELECT {LOAD_COLUMNS} FROM {CALLS} AND carbon_g IS NOT NULL GROUP BY zone, slot"
+_LOAD = f"SELECT {LOAD_COLUMNS} FROM %s AND carbon_g IS NOT NULL GROUP BY zone, slot"
 
 
 def compare(
-    store: Store, start: float, end: float, app: str | None, zones: Sequence[str]
+    store: Store,
+    start: float,
+    end: float,
+    app: str | None,
+    zones: Sequence[str],
+    where: Where = EVERYTHING,
 ) -> dict[str, Any]:
     """Operational carbon at the same energy and PUE. Without `zones`, all that have a series."""
-    load = store.rows(_LOAD, start=start, end=end, app=app)
+    load = store.rows(_LOAD % calls(where), start=start, end=end, app=app)
     series = series_for(store, load, zones)
     wanted = sorted(set(map(canonical, zones)) or series)
     if not load:

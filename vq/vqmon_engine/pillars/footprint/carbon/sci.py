@@ -7,6 +7,7 @@ from vqmon_engine.pillars.footprint.carbon.summary import OF_APP, PERIOD, WINDOW
 from vqmon_engine.store import Store
 from vqmon_engine.times import iso
 from vqmon_model import measures, sums
+from vqmon_model.where import EVERYTHING, Where
 
 _FIGURES = f"""
 SELECT
@@ -34,15 +35,23 @@ _METHOD = {
 
 
 def sci(
-    store: Store, settings: Settings, start: float, end: float, app: str | None = None
+    store: Store,
+    settings: Settings,
+    start: float,
+    end: float,
+    app: str | None = None,
+    where: Where = EVERYTHING,
 ) -> dict[str, Any]:
     """Over the same units and formulas as the report and the dashboards."""
-    (figures,) = store.rows(_FIGURES, start=start, end=end, app=app)
+    (figures,) = store.rows(
+        f"{_FIGURES} AND {where.sql('units', 'u')}", start=start, end=end, app=app
+    )
     return {
         "from": iso(start),
         "to": iso(end),
         "app": app,
+        "where": where.texts(),
         "sci": figures,
         "method": _METHOD,
-        "inputs": summarise(store, settings, start, end, app),
+        "inputs": summarise(store, settings, start, end, app, where),
     }

@@ -6,27 +6,27 @@ from vqmon.settings import Settings
 from vqmon_engine.pillars.footprint.carbon import grid
 from vqmon_engine.store import Store
 from vqmon_model.dimensions import PLACE_SQL
+from vqmon_model.where import EVERYTHING, Where
 
 PERIOD = "ts >= {start:Time} AND ts < {end:Time}"
 # Every window that the period touches counts in full.
 WINDOWS = "bucket >= toStartOfFiveMinutes({start:Time}) AND bucket < {end:Time}"
 OF_APP = "({app:Nullable(String)} IS NULL OR app = {app:Nullable(String)})"
-CALLS = f"(SELECT *, {PLACE_SQL} FROM facts FINAL) AS c WHERE {PERIOD} AND {OF_APP}"
 
-_ENERGY = f"""
+_ENERGY = """
 SELECT
     energy_source, count() AS requests, sum(c.energy_j) AS energy_j,
     sum(coalesce(c.energy_low_j, c.energy_j)) AS energy_low_j,
     sum(coalesce(c.energy_high_j, c.energy_j)) AS energy_high_j,
     sum(c.host_energy_j) AS host_energy_j
-FROM {CALLS} AND (c.energy_j IS NOT NULL OR is_request AND status != 'error')
+FROM %s AND (c.energy_j IS NOT NULL OR is_request AND status != 'error')
 GROUP BY energy_source"""
 
-_CARBON = f"""
+_CARBON = """
 SELECT
     carbon_source, site_zone AS carbon_zone, site_pue AS pue, count() AS requests,
     sum(c.carbon_g) AS carbon_g, sum(c.embodied_g) AS embodied_g
-FROM {CALLS} AND energy_j IS NOT NULL GROUP BY carbon_source, carbon_zone, pue"""
+FROM %s AND energy_j IS NOT NULL GROUP BY carbon_source, carbon_zone, pue"""
 
 _POOLS = f"""
 SELECT
@@ -38,20 +38,30 @@ SELECT
     arraySort(groupUniqArrayArray(p.methods)) AS methods,
     arraySort(groupUniqArrayArray(p.host_methods)) AS host_methods
 FROM pool_energy AS p
-WHERE {WINDOWS} AND ({{app:Nullable(String)}} IS NULL OR pool IN (
-    SELECT pool FROM raw_calls WHERE {PERIOD} AND {OF_APP}
-))
+WHERE {WINDOWS} AND %s
 GROUP BY pool ORDER BY pool"""
 
 
+def calls(where: Where) -> str:
+    """The period's facts as `c`, with a WHERE to which more can be added."""
+    chosen = f"{PERIOD} AND {OF_APP} AND {where.sql('facts', 'c')}"
+    return f"(SELECT *, {PLACE_SQL} FROM facts FINAL) AS c WHERE {chosen}"
+
+
 def summarise(
-    store: Store, settings: Settings, start: float, end: float, app: str | None = None
+    store: Store,
+    settings: Settings,
+    start: float,
+    end: float,
+    app: str | None = None,
+    where: Where = EVERYTHING,
 ) -> dict[str, Any]:
-    """Coverage is of requests that did not fail. With `app`, the pools it used count in full."""
+    """Coverage is of requests that did not fail. Under a filter, the pools used count in full."""
     values = {"start": start, "end": end, "app": app}
-    energy = store.rows(_ENERGY, **values)
-    carbon = store.rows(_CARBON, **values)
-    pools = store.rows(_POOLS, **values)
+    energy = store.rows(_ENERGY % calls(where), **values)
+    carbon = store.rows(_CARBON % calls(where), **values)
+    used = f"pool IN (SELECT pool FROM {calls(where)})" if app or where else "true"
+    pools = store.rows(_POOLS % used, **values)
     idle_g = store.value(
         f"""
         SELECT sum(carbon_g) FROM overheads FINAL
