@@ -138,7 +138,8 @@ def _moves(
     """For each grain: the rows that change, still empty, and what to add to each."""
     totals = addends.totals(_NULLABLE_FROM.get(kind))
     # A check of a call's text, say, takes the call out of most sums and puts the same back.
-    moves = np.abs(totals).max(axis=1) > 0
+    # But a unit's new user or tag must give its day a new version: see `dimension_days`.
+    moves = (np.abs(totals).max(axis=1) > 0) | (kind == "units")
     for number, own in addends.counts.items():
         moves[number] = moves[number] or any(any(counts.values()) for counts in own[:3])
     cells = list(itertools.compress(enumerate(addends.cells), moves.tolist()))
