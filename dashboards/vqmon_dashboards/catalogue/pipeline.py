@@ -5,6 +5,7 @@ from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import CALLS, amount, columns, figure, text
 from vqmon_model.call_measures import LAG, UNPRICED_SHARE
 from vqmon_model.price_lines import override_lines
+from vqmon_model.rejections import QUOTED_VALUES
 from vqmon_model.unmatched import unmatched
 
 DROPS = f"FROM raw_drops AS d FINAL WHERE {sql.between('d.ts')}"
@@ -13,6 +14,7 @@ REJECTED = f"FROM dead_letters AS r FINAL WHERE {sql.between('r.arrived')}"
 _APP_DROPS = f"{DROPS} AND " + sql.unless_all("app", f"d.app IN ('', {sql.choice('app')})")
 _WHY = "mapKeys(sumMap(c.unpriced_reasons))"
 _LINES = f"arrayMax(arrayMap(why -> {override_lines('c.model', 'why')}, {_WHY}))"
+_FILE_ORDER = "(length(r.origin), r.origin, r.reason)"  # so that line 9 comes before line 10
 _AGE = "greatest(0, dateDiff('second', j.last_success, now()))"
 
 VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
@@ -110,9 +112,16 @@ VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
     Panel(
         "rejections", Kind.TABLE, "Rejections by reason", "What was wrong with them?", Unit.TEXT,
         sql.finish(f"""
-            SELECT leftUTF8(r.reason, 200) AS "Reason", count() AS "Events",
-                max(r.arrived) AS "Last"
-            {REJECTED} GROUP BY "Reason" ORDER BY "Events" DESC, "Reason" LIMIT 20"""),
+            SELECT if(max(place) > 20, 'Other reasons', any(reason)) AS "Reason",
+                sum(n) AS "Events", argMin(origin, place) AS "First at", max(last) AS "Last"
+            FROM (
+                SELECT leftUTF8(argMin(r.reason, {_FILE_ORDER}), 200) AS reason, count() AS n,
+                    argMin(r.origin, {_FILE_ORDER}) AS origin, max(r.arrived) AS last,
+                    row_number() OVER (ORDER BY n DESC, reason) AS place
+                {REJECTED}
+                GROUP BY replaceRegexpAll(r.reason, unhex('{sql.to_hex(QUOTED_VALUES)}'), '')
+            )
+            GROUP BY least(place, 21) ORDER BY min(place)"""),
         units={"Events": Unit.COUNT, "Last": Unit.TIME},
         empty="Nothing was rejected in this range.",
     ),

@@ -122,7 +122,7 @@ class Coercion:
             return epoch_seconds(value) if type(value) in (int, float) else value
         if name == "v":
             return self._number(value, whole=True)
-        return _identifier(value) if name in _IDS else self._as(kind, value)
+        return identifier(value) if name in _IDS else self._as(kind, value)
 
     def _as(self, kind: types.Type, value: Any) -> Any:
         match kind:
@@ -230,7 +230,7 @@ def _infer_type(values: Mapping[str, Any]) -> str:
     return "drop" if given >= {"reason", "count"} else "call"
 
 
-def _identifier(value: Any) -> Any:
+def identifier(value: Any) -> Any:
     if isinstance(value, bool | dict | list):
         return value
     text = str(value)

@@ -78,6 +78,17 @@ def _matching(kind: type, page: str, where: Where) -> str:
     return counts
 
 
+def stored_calls(store: Store, condition: str) -> list[Call]:
+    """Oldest first, and without any text that was kept apart from the sample."""
+    columns = ", ".join(name for name in Call.__struct_fields__ if name not in ("v", "held"))
+    found = store.execute(
+        f"SELECT {columns} FROM call_events WHERE {condition} ORDER BY ts FORMAT JSONEachRow"
+    )
+    return [
+        msgspec.convert(_as_event(row), Call) for row in msgspec.json.Decoder().decode_lines(found)
+    ]
+
+
 def _pages(store: Store, table: str, start_us: int, end_us: int) -> Iterator[str]:
     """Conditions that split the period's rows into pages."""
     period = (

@@ -1,4 +1,4 @@
-"""Loads a file of events: JSON Lines, a JSON array or CSV."""
+"""Loads a file of events: JSON Lines, a JSON array, CSV or Parquet."""
 
 import codecs
 import contextlib
@@ -7,17 +7,17 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from vqmon.errors import VqmonError
-from vqmon.events import Event, decode
+from vqmon.events import Call, Event, decode
 from vqmon.settings import Settings
-from vqmon_engine.ingest import json_values
+from vqmon_engine.ingest import history, json_values
 from vqmon_engine.ingest.coercion import (
     FIELD_NAMES,
     NUMBER_FIELDS,
@@ -27,24 +27,49 @@ from vqmon_engine.ingest.coercion import (
     plain_call,
 )
 from vqmon_engine.ingest.events import ingest
+from vqmon_engine.ingest.history.scores import Scales
 from vqmon_engine.ingest.notation import DateOrder, DecimalMark, Notation
 from vqmon_engine.ingest.spreadsheets import NoHeaderError, Table, column_name
 from vqmon_engine.ingest.textfiles import TextFile
 from vqmon_engine.store import Store
+from vqmon_model.rejections import QUOTED_VALUES
 from vqmon_model.writing import Rejected
+
+T = TypeVar("T")
 
 _BATCH_BYTES = 12 << 20
 _BATCH_ROWS = 40_000
-_PROBLEMS_KEPT = 20
+_FOREIGN_NUMBERS = ("spend", "total_cost", "value")
+_PLACES_KEPT = 5
+
+
+@dataclass
+class Problem:
+    """The rows that were rejected for one reason."""
+
+    reason: str  # that of the first
+    rows: int = 0
+    origins: list[str] = field(default_factory=list)  # of the first few
 
 
 @dataclass
 class Loaded:
     accepted: int = 0
     rejected: int = 0
-    problems: list[Rejected] = field(default_factory=list)  # the first few
+    left_out: int = 0  # understood, but not wanted: the notes say why
+    moved_roots: int = 0
+    problems: dict[str, Problem] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     error: str = ""  # why the end of the file was not reached
+
+    def add(self, batch: "_Batch") -> None:
+        self.accepted += len(batch.events) - batch.added
+        self.rejected += len(batch.rejected)
+        self.left_out += batch.left_out
+        for origin, reason, _ in batch.rejected:
+            problem = self.problems.setdefault(re.sub(QUOTED_VALUES, "", reason), Problem(reason))
+            problem.rows += 1
+            problem.origins += [origin] * (problem.rows <= _PLACES_KEPT)
 
 
 @dataclass
@@ -52,6 +77,8 @@ class _Batch:
     events: list[Event] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
     size: int = 0
+    added: int = 0  # events beyond one for a row
+    left_out: int = 0
 
 
 def load_file(
@@ -61,26 +88,36 @@ def load_file(
     *,
     decimal: DecimalMark | None = None,
     date_order: DateOrder | None = None,
+    app: str | None = None,
+    scales: Scales | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Loaded:
     """Store the good rows, and the bad ones as dead letters. Loading again changes nothing."""
     loaded = Loaded()
-    reader = _Reader(file, settings, decimal, date_order)
+    foreign = history.History(store, settings, scales or {})
+    reader = _Reader(file, settings, foreign, decimal, date_order)
+
+    def write(batch: _Batch) -> None:
+        events = foreign.stitched(batch.events)
+        for event in events if app else ():
+            if type(event) is Call:
+                event.app = event.app or app
+        ingest(store, settings, events, batch.rejected)
+
     writing: Future[Any] | None = None
     # The next batch is parsed while the store takes this one.
     with ThreadPoolExecutor(1) as writer:
         for batch in reader.batches():
             if writing:
                 writing.result()
-            writing = writer.submit(ingest, store, settings, batch.events, batch.rejected)
-            loaded.accepted += len(batch.events)
-            loaded.rejected += len(batch.rejected)
-            loaded.problems += batch.rejected[: _PROBLEMS_KEPT - len(loaded.problems)]
+            writing = writer.submit(write, batch)
+            loaded.add(batch)
             if on_progress:
                 on_progress(file.position, file.size)
         if writing:
             writing.result()
-    loaded.notes, loaded.error = file.notes, reader.error
+    loaded.notes, loaded.error = [*file.notes, *foreign.notes()], reader.error
+    loaded.moved_roots = foreign.moved_roots
     return loaded
 
 
@@ -89,6 +126,7 @@ class _Reader:
         self,
         file: TextFile,
         settings: Settings,
+        foreign: history.History,
         decimal: DecimalMark | None,
         date_order: DateOrder | None,
     ) -> None:
@@ -96,6 +134,8 @@ class _Reader:
         self._hides_users = settings.user_key is not None
         self._notation: dict[str, Any] = {"decimal": decimal, "date_order": date_order}
         self._coercion = Coercion(Notation(**self._notation))
+        self._foreign = foreign
+        foreign.rows, foreign.notation = self._foreign_json, Notation(**self._notation)
         self._content: Callable[[], Iterable[bytes]] = tuple
         self._rows_read = 0
         self._batch = _Batch()
@@ -117,24 +157,27 @@ class _Reader:
 
     def _read(self) -> Iterator[None]:
         """Adds to the batch, pausing now and then."""
+        if self._file.parquet_rows():
+            return self._read_values(self._parquet_values)
         head = self._file.head().decode(errors="replace")
         if json_values.is_document(head):
-            return self._read_document()
+            return self._read_values(lambda: json_values.values(self._file))
         if not head.strip() or head.lstrip().startswith("{"):
             return self._read_lines()
         try:
             table = Table(
                 self._file,
                 _is_header,
-                is_number=lambda name: field_name(name) in NUMBER_FIELDS,
-                is_time=lambda name: field_name(name) == "ts",
+                is_number=lambda name: field_name(name) in {*NUMBER_FIELDS, *_FOREIGN_NUMBERS},
+                is_time=lambda name: field_name(name) in ("ts", "start_time"),
                 **self._notation,
             )
         except NoHeaderError:
             if re.search(r'[\r\n]\s*\{\s*"', head):
                 return self._read_lines()
             raise VqmonError(
-                f"{self._file.name} is neither JSON nor CSV with a header row that names `ts`"
+                f"{self._file.name} is neither JSON nor CSV with a header row that names `ts`, "
+                "nor Langfuse's observations, traces or scores, nor LiteLLM's spend logs"
             ) from None
         return self._read_table(table)
 
@@ -154,9 +197,13 @@ class _Reader:
             first_line += len(lines)
             yield
 
-    def _read_document(self) -> Iterator[None]:
-        self._content = lambda: (text for _, text in json_values.values(self._file))
-        for number, text in json_values.values(self._file):
+    def _parquet_values(self) -> Iterator[tuple[int, bytes]]:
+        encode = msgspec.json.Encoder(enc_hook=str).encode
+        return enumerate(map(encode, self._file.parquet_rows() or ()), 1)
+
+    def _read_values(self, values: Callable[[], Iterable[tuple[int, bytes]]]) -> Iterator[None]:
+        self._content = lambda: (text for _, text in values())
+        for number, text in values():
             self._batch.size += len(text)
             self._add_json(number, text)
             yield
@@ -166,11 +213,20 @@ class _Reader:
         self._content = lambda: (ascii(sorted(row.cells.items())).encode() for row in table)
         # `tags.Plan` must keep the spelling of its key.
         dotted = {column_name(title): title for title in table.titles if "." in title}
+        if kind := history.recognise(tuple(table.names)):
+            self._foreign.notation = table.notation
+            self._foreign.rows = lambda: (
+                (kind, row.cells) for row in _until_damage(table) if not row.problem
+            )
         for row in table:
             self._batch.size += len(row.text)
             self._rows_read += 1
             cells = {dotted.get(n, n): c for n, c in row.cells.items()} if dotted else row.cells
-            if row.problem:
+            if kind and row.problem:
+                self._reject(row.line, row.problem, {"type": kind})
+            elif kind:
+                self._add_foreign(row.line, kind, row.cells)
+            elif row.problem:
                 # With the columns out of line, any cell may be the user.
                 text = "" if self._hides_users else row.text.encode(errors="replace").decode()
                 user = cells.get("user", "").encode(errors="replace").decode()
@@ -192,7 +248,27 @@ class _Reader:
         except ValueError as error:
             self._reject(line, str(error), text)
         else:
-            self._add(line, row)
+            if kind := isinstance(row, dict) and history.recognise(tuple(row)):
+                self._add_foreign(line, kind, row)
+            else:
+                self._add(line, row)
+
+    def _add_foreign(self, line: int, kind: history.Format, row: Mapping[str, Any]) -> None:
+        try:
+            events = self._foreign.events(kind, row)
+        except ValueError as error:
+            self._reject(line, str(error), history.stub(kind, row))
+        else:
+            self._batch.events += events
+            self._batch.added += len(events[1:])
+            self._batch.left_out += not events
+
+    def _foreign_json(self) -> Iterator[tuple[history.Format, Mapping[str, Any]]]:
+        for text in _until_damage(self._content()):
+            with contextlib.suppress(ValueError):
+                row = load_json(text.removeprefix(codecs.BOM_UTF8).strip())
+                if kind := isinstance(row, dict) and history.recognise(tuple(row)):
+                    yield kind, row
 
     def _add(self, line: int, row: object) -> None:
         try:
@@ -220,15 +296,19 @@ class _Reader:
     def _hash(self) -> str:
         """Of the rows and not the bytes, so that a copy with other line endings is no new data."""
         digest = hashlib.sha256()
-        with contextlib.suppress(VqmonError):  # reported when the loading gets there
-            for row in self._content():
-                digest.update(b"".join(row.split()))
+        for row in _until_damage(self._content()):
+            digest.update(b"".join(row.split()))
         return digest.hexdigest()[:24]
+
+
+def _until_damage(rows: Iterable[T]) -> Iterator[T]:
+    with contextlib.suppress(VqmonError):  # reported when the loading gets there
+        yield from rows
 
 
 def _is_header(names: list[str]) -> bool:
     known = FIELD_NAMES.intersection(map(field_name, names))
-    return "ts" in known and len(known) > 1
+    return ("ts" in known and len(known) > 1) or bool(history.recognise(tuple(names)))
 
 
 def _decode_all(lines: list[bytes]) -> list[Event]:

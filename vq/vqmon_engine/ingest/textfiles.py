@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from vqmon.errors import VqmonError
+from vqmon_engine.ingest import parquet
 
 MAX_LINE_BYTES = 2 << 20
 _CHUNK_BYTES = 1 << 20
@@ -32,7 +33,7 @@ _COMPRESSIONS: dict[tuple[bytes, ...], Callable[[IO[bytes]], Any]] = {
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a workbook: unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
-    b"PAR1": "a Parquet file: convert it to CSV or JSON Lines",
+    parquet.MARK: "a Parquet file: convert it to CSV or JSON Lines",
     b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it",
 }
 _MARKS = {
@@ -60,6 +61,11 @@ class TextFile:
     def note(self, message: str) -> None:
         if message not in self.notes:
             self.notes.append(message)
+
+    def parquet_rows(self) -> Iterator[dict[str, Any]] | None:
+        """None for any other kind of file."""
+        is_parquet = _Cursor(self._source).read(4) == parquet.MARK
+        return parquet.rows(self._source, self.name) if is_parquet else None
 
     def head(self) -> bytes:
         """The first megabyte or so."""

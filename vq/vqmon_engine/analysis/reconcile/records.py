@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vqmon.errors import VqmonError, missing_extra
+from vqmon.errors import VqmonError
+from vqmon_engine.ingest import parquet
 from vqmon_engine.ingest.notation import DateOrder, DecimalMark, Notation
 from vqmon_engine.ingest.spreadsheets import NoHeaderError, Table, column_name
 from vqmon_engine.ingest.textfiles import TextFile, open_text
@@ -140,21 +141,12 @@ def _is_parquet(path: Path) -> bool:
         if not path.is_file():
             return False
         with open(path, "rb") as file:
-            return file.read(4) == b"PAR1"
+            return file.read(4) == parquet.MARK
     except OSError:
         return False  # `open_text` says why
 
 
 def _parquet(path: Path) -> Iterator[Record]:
-    try:
-        import pyarrow
-        from pyarrow import parquet
-    except ModuleNotFoundError:
-        raise missing_extra("server", "Reading Parquet") from None
     notation = Notation(decimal="point")
-    try:
-        batches = parquet.ParquetFile(path).iter_batches(5000)
-        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-            yield _record(f"{path}, row {number}", row, notation)
-    except (pyarrow.ArrowException, OSError) as error:
-        raise VqmonError(f"{path} is cut short or damaged: {error}") from None
+    for number, row in enumerate(parquet.rows(path, str(path)), 1):
+        yield _record(f"{path}, row {number}", row, notation)
