@@ -176,7 +176,9 @@ def test_a_score_counts_only_on_a_known_scale_and_all_else_is_said(cli, store):
 def test_spend_logs_as_litellm_makes_them(cli, store, settings):
     file = Path(__file__).with_name("recorded") / "litellm.jsonl"
     rows = list(map(json.loads, file.read_text().splitlines()))
-    done = cli("import", file, file, saved("api", json.dumps({"data": rows, "total": 5})))
+    answer = {"data": [row | {"end_user": "u1"} for row in rows[2:]], "total": 3}
+    done = cli("import", file, saved("api", json.dumps(answer)))
+    assert store.column("SELECT user FROM calls ORDER BY ts") == ["dev", "dev", "u1", "u1", "u1"]
     assert "logged a spend of 0" in done.stderr
     run_jobs(store, settings)
     found = store.column(f"SELECT (model, {TOKENS}, cost_usd, error_type) FROM calls ORDER BY ts")

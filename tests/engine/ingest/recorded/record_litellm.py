@@ -56,6 +56,8 @@ class Provider(BaseHTTPRequestHandler):
 class Printer(CustomLogger):
     async def async_log_success_event(self, kwargs, response_obj, start_time, end_time):
         row = get_logging_payload(kwargs, response_obj, start_time, end_time)
+        metadata = json.loads(row["metadata"]) | {"model_map_information": None}  # a price list
+        row["metadata"] = json.dumps({k: v for k, v in metadata.items() if v is not None})
         print(json.dumps(row, default=str))
 
     async def async_log_failure_event(self, kwargs, response_obj, start_time, end_time):

@@ -146,11 +146,12 @@ def stitch(store: Store, events: Sequence[Event], survey: Survey) -> tuple[list[
         parent = call.parent_id
         if parent != call.trace_id and parent not in survey.ids and parent not in times:
             call.parent_id, call.params = call.trace_id, (call.params or {}) | {_AWAITS: parent}
+    at_hand = {call.id for call in children}
     children += [
         after
         for id_, root in roots.items()
         for member in members[id_]
-        if member.id not in survey.ids and (after := _updated(member, root, survey)) != member
+        if member.id not in at_hand and (after := _updated(member, root, survey)) != member
     ]
     written = [*roots.values(), *children]
     _strip_forgotten(store, [call for call in written if call.trace_id in stored])
