@@ -119,7 +119,7 @@ VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
                     argMin(r.origin, {_FILE_ORDER}) AS origin, max(r.arrived) AS last,
                     row_number() OVER (ORDER BY n DESC, reason) AS place
                 {REJECTED}
-                GROUP BY replaceRegexpAll(r.reason, unhex('{sql.to_hex(QUOTED_VALUES)}'), '')
+                GROUP BY replaceRegexpAll(r.reason, unhex('{QUOTED_VALUES.encode().hex()}'), '')
             )
             GROUP BY least(place, 21) ORDER BY min(place)"""),
         units={"Events": Unit.COUNT, "Last": Unit.TIME},

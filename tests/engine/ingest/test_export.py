@@ -46,7 +46,9 @@ def test_import_reads_back_exactly_what_export_wrote(cli, store, tmp_path):
     assert json.loads(gzip.decompress(file.read_bytes()).splitlines()[0])["v"] == 1
     for table in (*TABLES, "call_index"):
         store.execute(f"TRUNCATE TABLE {table}")
-    assert cli("import", file).stderr == ""
+    assert cli("import", file).stderr.splitlines() == [
+        f"{file}: calls without a duration, whose latency is unknown: 1"
+    ]
     assert contents(store) == before
 
 

@@ -13,7 +13,12 @@ def test_history_without_durations_counts_in_all_but_latency(cli, store, tmp_pat
     rows = [f"{T0 + n},gpt-4o,1000,200,0.5,{'' if n else 4}" for n in range(4)]
     file = tmp_path / "history.csv"
     file.write_text("\n".join(["ts,model,input_tokens,output_tokens,cost_usd,duration_s", *rows]))
-    assert "4 loaded, 0 rejected" in cli("import", file).stdout
+    done = cli("import", file)
+    assert "4 loaded, 0 rejected" in done.stdout
+    assert "latency is unknown: 3" in done.stderr
+    # A rating under a name that we do not know must not pass for a call.
+    rating = f"ts,conversation,stars\n{T0},c,5\n"
+    assert "`type` is missing" in cli("import", "-", input=rating, code=1).stderr
     run_jobs(store, load_settings())
     period = ("--from", T0, "--to", T0 + 600)
     report = json.loads(cli("report", *period, "--json").stdout)

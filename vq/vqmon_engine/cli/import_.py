@@ -19,6 +19,7 @@ from vqmon_engine.ingest.textfiles import open_text
 from vqmon_engine.pipeline import duplicates
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import StoreError, open_store
+from vqmon_model.rejections import kind_of
 
 _App = Annotated[str | None, typer.Option(help="The app of the calls that name none.")]
 _Scores = Annotated[
@@ -99,21 +100,23 @@ def command(
 
 def _tell_reasons(loaded: Loaded, settings: Settings) -> None:
     """A line for each reason, the commonest first. Their counts add up to the rejected rows."""
-    problems = sorted(loaded.problems.values(), key=lambda problem: -problem.rows)
-    for problem in problems[:_MOST_REASONS]:
-        lines = ", ".join(origin.rpartition(":")[2] for origin in problem.origins)
-        more = ", …" * (problem.rows > len(problem.origins))
-        count = f" ({problem.rows:,} rows: lines {lines}{more})" * (problem.rows > 1)
-        _warn(f"{problem.origins[0]}: {redacted(problem.reason, settings)}{count}")
-    if others := sum(problem.rows for problem in problems[_MOST_REASONS:]):
+    commonest = dict(loaded.reasons.most_common(_MOST_REASONS))
+    for kind, rows in commonest.items():
+        first = [problem for problem in loaded.problems if kind_of(problem.reason) == kind]
+        lines = ", ".join(problem.origin.rpartition(":")[2] for problem in first)
+        count = f" ({rows:,} rows: lines {lines}{', …' * (rows > len(first))})" * (rows > 1)
+        _warn(f"{first[0].origin}: {redacted(first[0].reason, settings)}{count}")
+    if others := loaded.rejected - sum(commonest.values()):
         _warn(f"... and {others:,} more, for other reasons: see `vqmon rejected list`")
-    if any(": name the " in problem.reason for problem in problems):
+    if any(": name the " in problem.reason for problem in loaded.problems):
         _warn("Use --decimal, --date-order or --encoding to say how the file is written.")
 
 
 def _summarise(path: Path, loaded: Loaded) -> None:
     for note in loaded.notes:
         _warn(f"{path}: {note}")
+    if loaded.untimed:
+        _warn(f"{path}: calls without a duration, whose latency is unknown: {loaded.untimed:,}")
     if loaded.error:
         _warn(f"vqmon: {loaded.error}")
     if loaded.accepted or loaded.rejected or not loaded.error:

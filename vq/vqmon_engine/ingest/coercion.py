@@ -14,7 +14,7 @@ import msgspec.inspect as types
 
 from vqmon.events import Call, Event, decode
 from vqmon_engine.ingest.notation import OBVIOUS_NUMBER, UNIX_SECONDS, Notation, epoch_seconds
-from vqmon_engine.ingest.privacy import PROSE_FIELDS
+from vqmon_engine.ingest.privacy import PROSE_FIELDS, TEXT_FIELDS
 from vqmon_engine.ingest.spreadsheets import column_name
 
 _ALIASES = {
@@ -27,12 +27,13 @@ _ALIASES = {
 _IDS = {"id", "call_id", "versus_call_id", "parent_id", "response_id", "user", "conversation"}
 _MAPS = ("tags", "params", "experiments", "arm_shares", "usage", "billing")
 # "NA" or "none" may well be a segment's name, but is never a number or a parent.
-_NULL_ANYWHERE = {"", "NULL", "null", "\\N", "#N/A"}
-_NULL_IN_FIGURES = {"null", "none", "nan", "na", "n/a", "<na>", "nil", "-", "–", "—"}
+NULL_ANYWHERE = {"", "NULL", "null", "\\N", "#N/A"}
+NULL_IN_FIGURES = {"null", "none", "nan", "na", "n/a", "<na>", "nil", "-", "–", "—"}
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "falsch", "faux"), False),
 }
+_SIGNS_OF_A_CALL = {"model", "request_model", "kind", "status", "usage", "energy_j", *TEXT_FIELDS}
 _MOST_IGNORED = 50
 
 
@@ -100,7 +101,7 @@ class Coercion:
                     raise ValueError(f"`{name}`: {error}") from None
                 if value is not None:
                     event[name] = value
-            elif len(self.ignored) < _MOST_IGNORED and str(value).lower() not in _NULL_IN_FIGURES:
+            elif len(self.ignored) < _MOST_IGNORED and str(value).lower() not in NULL_IN_FIGURES:
                 self.ignored.add(titles[name])
         if "id" not in event:
             event["id"] = new_id()
@@ -114,7 +115,7 @@ class Coercion:
         if isinstance(value, str):
             value = value.strip()
             is_label = isinstance(kind, types.StrType) and name not in _IDS
-            if not value or (not is_label and value.lower() in _NULL_IN_FIGURES):
+            if not value or (not is_label and value.lower() in NULL_IN_FIGURES):
                 return None
         if name == "ts":
             if isinstance(value, str):
@@ -183,7 +184,7 @@ def _plan(keys: tuple[str, ...]) -> re.Pattern[str] | None:
     fields = _FIELDS["call"]
     if not {"id", "duration_s"} <= set(keys) <= {"type", *fields} - {"held"}:
         return None
-    nulls = "|".join(map(re.escape, _NULL_IN_FIGURES | _NULL_ANYWHERE))
+    nulls = "|".join(map(re.escape, NULL_IN_FIGURES | NULL_ANYWHERE))
     patterns = []
     for key in keys:
         if key == "ts":
@@ -201,7 +202,7 @@ def _by_field(row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     given: dict[str, Any] = {}
     titles: dict[str, str] = {}
     for title, value in row.items():
-        if value is None or (isinstance(value, str) and value in _NULL_ANYWHERE):
+        if value is None or (isinstance(value, str) and value in NULL_ANYWHERE):
             continue
         head, _, key = title.partition(".")
         name = field_name(head if key and head.lower() in _MAPS else title)
@@ -216,7 +217,7 @@ def _by_field(row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
 
 
 def _infer_type(values: Mapping[str, Any]) -> str:
-    given = {name for name, value in values.items() if str(value).lower() not in _NULL_IN_FIGURES}
+    given = {name for name, value in values.items() if str(value).lower() not in NULL_IN_FIGURES}
     if "device" in given and "energy_j" in given and not given & {"model", "app", "name"}:
         return "gpu"
     if given & {"duration_s", "input_tokens", "output_tokens", "cost_usd"}:
@@ -227,7 +228,11 @@ def _infer_type(values: Mapping[str, Any]) -> str:
         return "feedback"
     if "comment" in given and given <= _FIELDS["feedback"].keys():
         return "feedback"
-    return "drop" if given >= {"reason", "count"} else "call"
+    if given >= {"reason", "count"}:
+        return "drop"
+    if "ts" in given and not given & _SIGNS_OF_A_CALL:
+        raise ValueError("`type` is missing, and no duration, model, usage or text shows a call")
+    return "call"
 
 
 def identifier(value: Any) -> Any:

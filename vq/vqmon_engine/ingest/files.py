@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -32,7 +33,7 @@ from vqmon_engine.ingest.notation import DateOrder, DecimalMark, Notation
 from vqmon_engine.ingest.spreadsheets import NoHeaderError, Table, column_name
 from vqmon_engine.ingest.textfiles import TextFile
 from vqmon_engine.store import Store
-from vqmon_model.rejections import QUOTED_VALUES
+from vqmon_model.rejections import kind_of
 from vqmon_model.writing import Rejected
 
 T = TypeVar("T")
@@ -44,21 +45,14 @@ _PLACES_KEPT = 5
 
 
 @dataclass
-class Problem:
-    """The rows that were rejected for one reason."""
-
-    reason: str  # that of the first
-    rows: int = 0
-    origins: list[str] = field(default_factory=list)  # of the first few
-
-
-@dataclass
 class Loaded:
     accepted: int = 0
     rejected: int = 0
     left_out: int = 0  # understood, but not wanted: the notes say why
+    untimed: int = 0  # calls without a duration
     moved_roots: int = 0
-    problems: dict[str, Problem] = field(default_factory=dict)
+    reasons: Counter[str] = field(default_factory=Counter)  # rejected rows, by `kind_of` reason
+    problems: list[Rejected] = field(default_factory=list)  # the first few of each kind
     notes: list[str] = field(default_factory=list)
     error: str = ""  # why the end of the file was not reached
 
@@ -66,10 +60,15 @@ class Loaded:
         self.accepted += len(batch.events) - batch.added
         self.rejected += len(batch.rejected)
         self.left_out += batch.left_out
-        for origin, reason, _ in batch.rejected:
-            problem = self.problems.setdefault(re.sub(QUOTED_VALUES, "", reason), Problem(reason))
-            problem.rows += 1
-            problem.origins += [origin] * (problem.rows <= _PLACES_KEPT)
+        # A trace gets its duration from its observations.
+        self.untimed += sum(
+            type(event) is Call and event.duration_s is None and event.id != event.trace_id
+            for event in batch.events
+        )
+        for problem in batch.rejected:
+            self.reasons[kind := kind_of(problem.reason)] += 1
+            if self.reasons[kind] <= _PLACES_KEPT:
+                self.problems.append(problem._replace(payload=b""))
 
 
 @dataclass
@@ -110,8 +109,8 @@ def load_file(
         for batch in reader.batches():
             if writing:
                 writing.result()
-            writing = writer.submit(write, batch)
             loaded.add(batch)
+            writing = writer.submit(write, batch)
             if on_progress:
                 on_progress(file.position, file.size)
         if writing:

@@ -4,6 +4,7 @@ import re
 from typing import Any, cast
 
 from vqmon._calls.values import label
+from vqmon._readers.views import fields
 from vqmon.events import Call
 from vqmon_engine.ingest.history import usage
 from vqmon_engine.ingest.history.records import Record, Tags, as_event, parsed
@@ -62,7 +63,7 @@ def observation(record: Record, *, with_text: bool = True) -> tuple[Call, Call]:
         "kind": _KINDS.get(kind, "function"),
         "tags": _metadata(record) | _versions(record),
         "model": model,
-        "params": record.plain_entries("model_parameters", record.mapping("model_parameters")),
+        "params": record.plain_entries("model_parameters", record.extras("model_parameters")),
         "status": "error" if has_failed else "ok",
         "error_type": label(error[0]) if error and has_failed else None,
         # Not from `latency`, which is in seconds in some exports and in milliseconds in others.
@@ -82,11 +83,9 @@ def observation(record: Record, *, with_text: bool = True) -> tuple[Call, Call]:
 
 
 def _trace(record: Record, id_: str, start: float, name: str | None) -> dict[str, Any]:
-    metadata = record.value("metadata")
-    resource = parsed(metadata.get("resourceAttributes")) if isinstance(metadata, dict) else None
-    service = resource.get("service.name") if isinstance(resource, dict) else None
-    if isinstance(metadata, dict):
-        service = label(service or metadata.get("resourceAttributes.service.name"))
+    metadata = fields(record.value("metadata"))
+    resource = fields(parsed(metadata.get("resourceAttributes")))
+    service = label(resource.get("service.name") or metadata.get("resourceAttributes.service.name"))
     return {
         "type": "call",
         "source": SOURCE,

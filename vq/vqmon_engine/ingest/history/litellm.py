@@ -28,7 +28,7 @@ _NEEDLESS = frozenset((
 
 def call(record: Record, endpoints: Endpoints) -> Event:
     id_, start = record.required("request_id"), record.start("startTime")
-    metadata = record.mapping("metadata")
+    metadata = record.extras("metadata")
     has_failed = (record.text("status") or metadata.get("status")) == "failure"
     duration_s, ttft_s = (record.since(start, end) for end in ("endTime", "completionStartTime"))
     user, tool = record.id("end_user", "user"), record.label("mcp_namespaced_tool_name")

@@ -12,13 +12,13 @@ import msgspec
 
 from vqmon._calls.values import MAX_LABEL_CHARS, label
 from vqmon.events import Event, Scalar, decode
-from vqmon_engine.ingest.coercion import identifier, load_json
+from vqmon_engine.ingest.coercion import NULL_ANYWHERE, NULL_IN_FIGURES, identifier, load_json
 from vqmon_engine.ingest.notation import Notation, epoch_seconds
 
 Notes = Counter[str]  # what the user should know, and of how many rows
 Tags = dict[str, Scalar]
 
-_NULLS = ("", "null", "NULL", "\\N", "#N/A")
+_NULLS = (None, '""', *NULL_ANYWHERE)
 _MOST_METADATA = 20
 
 
@@ -49,9 +49,7 @@ class Record:
         self.notes = notes
         self._notation = notation
         self._cells = {
-            key_of(title): (title, value)
-            for title, value in row.items()
-            if value is not None and value not in _NULLS and value != '""'
+            key_of(title): (title, value) for title, value in row.items() if value not in _NULLS
         }
         self._asked: set[str] = set()
 
@@ -68,6 +66,14 @@ class Record:
         if not isinstance(value := parsed(value) or {}, dict):
             raise ValueError(f"`{title}` is not a JSON object")
         return value
+
+    def extras(self, name: str) -> dict[str, Any]:
+        """A `mapping` that is not worth losing the row's cost for."""
+        try:
+            return self.mapping(name)
+        except ValueError as error:
+            self.notes[f"{error}, and was left out"] += 1
+            return {}
 
     def text(self, *names: str) -> str | None:
         value = self._find(names)[1]
@@ -91,7 +97,9 @@ class Record:
 
     def number(self, *names: str, whole: bool = False) -> float | None:
         title, value = self._find(names)
-        return None if value is None else self.amount(title, parsed(value), whole=whole)
+        if value is None or str(value).lower() in NULL_IN_FIGURES:
+            return None
+        return self.amount(title, parsed(value), whole=whole)
 
     def amount(self, title: str, value: Any, *, whole: bool = False) -> float:
         try:
