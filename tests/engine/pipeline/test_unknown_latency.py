@@ -28,7 +28,7 @@ def test_history_without_durations_counts_in_all_but_latency(cli, store, tmp_pat
     assert store.value(f"SELECT {measures.LATENCY} FROM unit_figures AS u") == 4
     assert store.value(f"SELECT {call_measures.MEAN_LATENCY} FROM call_sums AS c") == 4
     assert "known for 25" in cli("report", *period).stdout
-    assert "without `duration_s`: 3" in " ".join(cli("doctor").stdout.split())
+    assert "without `duration_s`: 3" in " ".join(cli("doctor", code=1).stdout.split())
 
 
 def test_an_unknown_latency_neither_shrinks_an_estimate_nor_takes_gpu_energy(store):
