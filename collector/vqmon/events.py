@@ -1,5 +1,6 @@
 """The event format: one definition for the spool, Kafka, HTTP, files and the JSON Schema."""
 
+import functools
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -7,20 +8,28 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from vqmon import ranges
+
 MAX_EVENT_BYTES = 1_000_000
 MAX_ID_BYTES = 128
 MAX_LABEL_CHARS = 256
 MAX_HOLD_S = 14 * 86_400
-_LAST_TS = 4_102_444_800  # the year 2100; a larger number is probably in milliseconds
 _MISSING = re.compile(r"Object missing required field (`\w+`)")
+_BEYOND = re.compile(
+    r"Expected `(int|float|array|object)` (?:of length )?([<>])= (\S+) - at `\$\.([\w.]+).*"
+)
 
 Id = Annotated[str, Meta(max_length=MAX_ID_BYTES)]
 Label = Annotated[str, Meta(max_length=MAX_LABEL_CHARS)]
-Tokens = Annotated[int, Meta(ge=0, lt=2**32)]
-Seconds = Annotated[float, Meta(ge=0, le=1e8)]
-Amount = Annotated[float, Meta(ge=0, le=1e15)]
+InputTokens = Annotated[int, Meta(ge=0, le=ranges.INPUT_TOKENS)]
+OutputTokens = Annotated[int, Meta(ge=0, le=ranges.OUTPUT_TOKENS)]
+Seconds = Annotated[float, Meta(ge=0, le=ranges.CALL_S)]
+Joules = Annotated[float, Meta(ge=0, le=ranges.ENERGY_J)]
+Value = Annotated[float, Meta(ge=-ranges.VALUE_USD, le=ranges.VALUE_USD)]
+Amount = Annotated[float, Meta(ge=0, le=ranges.OTHER_USAGE)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Scalar = str | bool | int | float | None
+_MANY, _FEW = Meta(max_length=ranges.ENTRIES), Meta(max_length=ranges.FEW_ENTRIES)
 
 
 class _Event(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
@@ -56,13 +65,14 @@ class Call(_Event, tag="call", kw_only=True):
     trace_id: Id | None = None
     span_id: Id | None = None
     source: Label | None = None
-    tags: dict[str, Scalar] | None = None
+    tags: Annotated[dict[str, Scalar], _MANY] | None = None
 
     user: Label | None = None
     conversation: Label | None = None
     segment: Label | None = None
-    experiments: dict[Label, Label] | None = None
-    arm_shares: dict[Label, Share] | None = None  # the chance of getting the arm it got
+    experiments: Annotated[dict[Label, Label], _FEW] | None = None
+    # The chance of getting the arm that it got.
+    arm_shares: Annotated[dict[Label, Share], _FEW] | None = None
 
     provider: Label | None = None
     endpoint: Label | None = None
@@ -72,7 +82,7 @@ class Call(_Event, tag="call", kw_only=True):
     response_id: Label | None = None
     pool: Label | None = None
     zone: Label | None = None
-    params: dict[str, Scalar] | None = None
+    params: Annotated[dict[str, Scalar], _MANY] | None = None
     streamed: bool | None = None
 
     status: Literal["ok", "error", "cancelled", "abandoned"] | None = None
@@ -83,33 +93,49 @@ class Call(_Event, tag="call", kw_only=True):
     request_offset_s: Seconds | None = None
     request_duration_s: Seconds | None = None
     finish_reason: Label | None = None
-    tool_calls: list[Label] | None = None
-    health: list[Label] | None = None
-    logprob_mean: Annotated[float, Meta(ge=-1e6, le=0)] | None = None
+    tool_calls: Annotated[list[Label], _MANY] | None = None
+    health: Annotated[list[Label], _FEW] | None = None
+    logprob_mean: Annotated[float, Meta(ge=ranges.LEAST_LOGPROB, le=0)] | None = None
 
-    input_tokens: Tokens | None = None
-    cache_read_tokens: Tokens | None = None
-    cache_write_tokens: Tokens | None = None  # the one-hour kind included
-    cache_write_1h_tokens: Tokens | None = None
-    output_tokens: Tokens | None = None
-    reasoning_tokens: Tokens | None = None
+    input_tokens: InputTokens | None = None
+    cache_read_tokens: InputTokens | None = None
+    cache_write_tokens: InputTokens | None = None  # the one-hour kind included
+    cache_write_1h_tokens: InputTokens | None = None
+    output_tokens: OutputTokens | None = None
+    reasoning_tokens: OutputTokens | None = None
     # What else is billed, by unit: audio and image tokens, seconds, characters, hosted tools.
-    usage: dict[Label, Amount] | None = None
+    usage: Annotated[dict[Label, Amount], _FEW] | None = None
     # What else decides the rates, such as `speed` and `region`.
-    billing: dict[Label, Label] | None = None
+    billing: Annotated[dict[Label, Label], _FEW] | None = None
     usage_gap: Label | None = None  # why the usage is missing, or less than what was billed
-    cost_usd: Amount | None = None
-    energy_j: Amount | None = None
+    cost_usd: Annotated[float, Meta(ge=0, le=ranges.COST_USD)] | None = None
+    energy_j: Joules | None = None
 
     input_text: str | None = None
     output_text: str | None = None
     system_text: str | None = None
     context_text: str | None = None
-    output_chars: Tokens | None = None
+    output_chars: Annotated[int, Meta(ge=0, le=ranges.OUTPUT_CHARS)] | None = None
     sample_rate: Share | None = None
-    flags: list[Label] | None = None  # absent: not scanned; empty: scanned and clean
+    # Absent: not scanned. Empty: scanned and clean.
+    flags: Annotated[list[Label], _MANY] | None = None
     scan_rate: Share | None = None  # the share of calls like it that were scanned; 1 if absent
     held: Held | None = None
+
+    def __post_init__(self) -> None:
+        _Event.__post_init__(self)
+        if 0 < (self.scan_rate or 0) < ranges.LEAST_CHANCE:
+            raise ValueError(too_unlikely("scan_rate"))
+        # Without text the rate weighs nothing, and an app may well keep next to none.
+        if 0 < (self.sample_rate or 0) < ranges.LEAST_CHANCE and any(
+            text is not None
+            for text in (self.input_text, self.output_text, self.system_text, self.context_text)
+        ):
+            raise ValueError(too_unlikely("sample_rate"))
+        if self.usage:
+            for name, amount in self.usage.items():
+                if amount > (most := _most_of(name)):
+                    raise ValueError(_beyond(f"usage.{name[:60]}", f"at most {most:,}"))
 
 
 class Feedback(_Event, tag="feedback", kw_only=True):
@@ -121,7 +147,7 @@ class Feedback(_Event, tag="feedback", kw_only=True):
     versus_call_id: Id | None = None
     name: Label | None = None
     score: Share | None = None
-    value_usd: Annotated[float, Meta(ge=-1e15, le=1e15)] | None = None
+    value_usd: Value | None = None
     comment: str | None = None
 
     def __post_init__(self) -> None:
@@ -133,7 +159,7 @@ class Feedback(_Event, tag="feedback", kw_only=True):
 class Outcome(_Event, tag="outcome", kw_only=True):
     """Money earned or lost. Outcomes with different ids add up."""
 
-    value_usd: Annotated[float, Meta(ge=-1e15, le=1e15)]
+    value_usd: Value
     # The first of these that is given says what it counts for.
     call_id: Id | None = None
     conversation: Label | None = None
@@ -150,21 +176,28 @@ class Gpu(_Event, tag="gpu", kw_only=True):
 
     pool: Annotated[str, Meta(min_length=1, max_length=MAX_LABEL_CHARS)]
     device: Annotated[str, Meta(min_length=1, max_length=MAX_LABEL_CHARS)]
-    duration_s: Seconds
-    energy_j: Amount
+    duration_s: Annotated[float, Meta(ge=0, le=ranges.SAMPLE_S)]
+    energy_j: Joules
     host: Label | None = None
     zone: Label | None = None
     device_name: Label | None = None
     method: Label | None = None
-    host_energy_j: Amount | None = None  # this device's share of the host's CPU and RAM
+    host_energy_j: Joules | None = None  # this device's share of the host's CPU and RAM
     host_method: Label | None = None
+
+    def __post_init__(self) -> None:
+        _Event.__post_init__(self)
+        most_j = ranges.DEVICE_WATTS * max(self.duration_s, 1)
+        if self.energy_j > most_j or (self.host_energy_j or 0) > most_j:
+            name = "energy_j" if self.energy_j > most_j else "host_energy_j"
+            raise ValueError(_beyond(name, f"at most {ranges.DEVICE_WATTS:,} for each second"))
 
 
 class Drop(_Event, tag="drop", kw_only=True):
     """A count of events that a sender had to give up, so that the loss shows in the store."""
 
     reason: Label
-    count: Annotated[int, Meta(ge=0, lt=2**53)]
+    count: Annotated[int, Meta(ge=0, le=ranges.DROPS)]
     app: Label | None = None
     host: Label | None = None
     destination: Label | None = None
@@ -186,9 +219,32 @@ def to_seconds(ts: float | str) -> float:
             except ValueError:
                 raise ValueError(f"`ts` is not Unix seconds or RFC 3339: {text[:40]!r}") from None
             ts = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    if not 0 <= ts < _LAST_TS:
+    if not 0 <= ts < ranges.LAST_TS:
         raise ValueError(f"`ts` is not between 1970 and 2100 in Unix seconds: {ts}")
     return ts
+
+
+def _beyond(field: str, bound: str) -> str:
+    return f"`{field}` is beyond its plausible range: it must be {bound}"
+
+
+def too_unlikely(field: str) -> str:
+    return _beyond(field, f"0, or at least {ranges.LEAST_CHANCE:f}")
+
+
+@functools.lru_cache(maxsize=1024)
+def _most_of(unit: str) -> int:
+    found = (most for pattern, most in ranges.USAGE.items() if re.search(pattern, unit))
+    return next(found, ranges.OTHER_USAGE)
+
+
+def _in_plain_words(error: Exception) -> str:
+    """The reason for which an event was refused."""
+    if found := _BEYOND.fullmatch(str(error)):
+        kind, sign, bound, field = found.groups()
+        limit = f"at {'most' if sign == '<' else 'least'} {float(bound):,.0f}"
+        return _beyond(field, limit + " entries long" * (kind in ("array", "object")))
+    return _MISSING.sub(r"\1 is missing", str(error))
 
 
 def decode(line: bytes) -> Event:
@@ -198,7 +254,7 @@ def decode(line: bytes) -> Event:
     try:
         return _decoder.decode(line)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(_MISSING.sub(r"\1 is missing", str(error))) from None
+        raise ValueError(_in_plain_words(error)) from None
 
 
 def json_schema() -> dict[str, Any]:

@@ -181,9 +181,12 @@ def _losses(store: Store) -> Iterator[Check]:
     for row in drops:
         told = f"{row['n']:,} reported to the store in {_DAYS} days: {row['reason']}"
         yield Check("dropped", "problem", told)
-    rejected = store.value(f"SELECT count() FROM dead_letters FINAL WHERE {_RECENT}")
+    rejected, reason = store.rows(
+        f"SELECT count(), topK(1)(reason)[1] FROM dead_letters FINAL WHERE {_RECENT}"
+    )[0].values()
     if rejected:
-        yield Check("rejected", "problem", f"{rejected:,} lines were set aside: `vqmon rejected`.")
+        told = f"{rejected:,} lines were set aside: `vqmon rejected`. The commonest reason: "
+        yield Check("rejected", "problem", told + reason[:200])
     elif not drops:
         yield Check("dropped", "ok", f"The store knows of nothing lost in {_DAYS} days.")
 

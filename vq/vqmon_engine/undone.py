@@ -1,4 +1,4 @@
-"""What a command that only reads leaves to `serve` and `compute`, where a figure shows it."""
+"""What the figures of a command that only reads lack: work that it leaves, and events set aside."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,12 @@ _REMEDY = "`vqmon serve` or `vqmon compute` does that; a command that only reads
 def left_undone(store: Store, settings: Settings) -> list[str]:
     """Sentences to show beside the figures."""
     return [f"{gap} {_REMEDY}" for gap in _gaps(store, settings)]
+
+
+def lately_set_aside(store: Store) -> list[str]:
+    count = store.value("SELECT count() FROM dead_letters FINAL WHERE arrived > now() - 7 * 86400")
+    told = f"Set aside in 7 days, and in no figure: {count:,} events. See `vqmon rejected`."
+    return [told] if count else []
 
 
 def _gaps(store: Store, settings: Settings) -> Iterator[str]:

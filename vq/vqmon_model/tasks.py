@@ -8,6 +8,7 @@ import msgspec
 
 WINDOW_S = 300
 FOLD = "fold"
+IMPLAUSIBLE = "implausible"  # the topic on which the fold is told of stored events beyond range
 # The jobs that each topic goes to.
 READERS = {
     # Posted with the events
@@ -37,6 +38,7 @@ READERS = {
     "first_rates": ("score",),
     "redo": (FOLD, "energy", "idle", "score", "drift", "experiments"),
     "rebuild": (FOLD,),
+    IMPLAUSIBLE: (FOLD,),
 }
 _MOST_KEYS = 10_000
 _BRIEF_KEYS = 200

@@ -1,17 +1,29 @@
 """How events become rows. The engine and the direct exporter both write through this."""
 
+import contextlib
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 
-from vqmon.events import MAX_EVENT_BYTES, Call, Drop, Event, Feedback, Gpu, Outcome
+from vqmon.events import (
+    MAX_EVENT_BYTES,
+    MAX_LABEL_CHARS,
+    Call,
+    Drop,
+    Event,
+    Feedback,
+    Gpu,
+    Outcome,
+    to_seconds,
+)
 from vqmon_model import tasks
 from vqmon_model.encoding import encode_events, time_text
 
 Insert = Callable[[str, bytes], object]  # a table's name and JSON Lines
+DIRECT = "clickhouse exporter"  # the origin of what that exporter sets aside
 
 _TABLES = {
     Call: "inbox_calls",
@@ -51,17 +63,32 @@ def write_rejected(insert: Insert, rejected: Iterable[Rejected]) -> None:
             "origin": origin.encode(errors="replace").decode(),
             "reason": reason.encode(errors="replace").decode(),
             "payload": payload[:MAX_EVENT_BYTES].decode(errors="replace"),
+            **_place_of(payload),
         }
         for origin, reason, payload in rejected
     ]
     if rows:
         insert("dead_letters", _encode_lines(rows))
+    if any(row["origin"] == DIRECT for row in rows):
+        # Only the engine can tell whether their users were forgotten.
+        insert("tasks", _encode_lines(list(tasks.for_times(tasks.IMPLAUSIBLE, [0]))))
 
 
 def _held_row(call: Call) -> dict[str, object]:
     assert call.held
     ts = time_text(cast(float, call.ts))
     return {"ts": ts, "id": call.id, "user": call.user, **msgspec.structs.asdict(call.held)}
+
+
+def _place_of(payload: bytes) -> dict[str, object]:
+    """The time and the app whose figures lack the event, as far as its payload tells."""
+    place: dict[str, object] = {}
+    with contextlib.suppress(ValueError, TypeError, OverflowError, RecursionError):
+        row = msgspec.json.decode(payload, type=dict[str, Any])
+        if isinstance(row.get("app"), str):
+            place["app"] = row["app"][:MAX_LABEL_CHARS]
+        place["ts"] = int(to_seconds(row.get("ts", -1)))
+    return place
 
 
 def _tasks_for(batch: Sequence[Event]) -> Iterator[tasks.Task]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from vqmon import ranges
 from vqmon._calls import charges
 from vqmon._calls.config import Config
 from vqmon._calls.facts import MAX_REMEMBERED, STEPS, CallFacts, RequestFacts
@@ -247,7 +248,7 @@ def _add_reading(row: Row, call: CallFacts, reading: Reading) -> None:
             elif (tokens := count(value)) is not None:
                 row[name] = tokens
     if reading.logprob_count:
-        mean = number(reading.logprob_sum / reading.logprob_count, -1e6, 1e-3)
+        mean = number(reading.logprob_sum / reading.logprob_count, ranges.LEAST_LOGPROB, 1e-3)
         if mean is not None:
             row["logprob_mean"] = min(mean, 0.0)
     if reading.usage or reading.billing or reading.usage_gap or reading.cost_usd is not None:
@@ -325,7 +326,7 @@ def _add_text(
     is_step = row["kind"] in STEPS
     if output is not None or not reading.textless:
         row["output_chars"] = (
-            min(call.output_chars, 2**32 - 1)
+            min(call.output_chars, ranges.OUTPUT_CHARS)
             if output and output is returned
             else len(output or "")
         )

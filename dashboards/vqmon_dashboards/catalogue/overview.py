@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from vqmon_dashboards.catalogue import energy, performance, safety, sql, value
+from vqmon_dashboards.catalogue import energy, performance, pipeline, safety, sql, value
 from vqmon_dashboards.catalogue.breakdown import BREAKDOWN
 from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import UNITS, amount, decimal, figure, percent, text
@@ -123,6 +123,7 @@ VIEW = View("overview", "Overview", "Is it worth it, and is it getting worse?", 
     ),
     replace(energy.CARBON, width=4),
     value.DOUBTS,
+    pipeline.SET_ASIDE,
     BREAKDOWN,
     Panel(
         "vq-over-time", Kind.LINES, "VQ over time",

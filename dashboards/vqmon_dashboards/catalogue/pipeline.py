@@ -3,6 +3,7 @@
 from vqmon_dashboards.catalogue import sql
 from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_dashboards.catalogue.sql import CALLS, amount, columns, figure, text
+from vqmon_model import set_aside
 from vqmon_model.call_measures import LAG, UNPRICED_SHARE
 from vqmon_model.price_lines import override_lines
 from vqmon_model.rejections import QUOTED_VALUES
@@ -16,6 +17,16 @@ _WHY = "mapKeys(sumMap(c.unpriced_reasons))"
 _LINES = f"arrayMax(arrayMap(why -> {override_lines('c.model', 'why')}, {_WHY}))"
 _FILE_ORDER = "(length(r.origin), r.origin, r.reason)"  # so that line 9 comes before line 10
 _AGE = "greatest(0, dateDiff('second', j.last_success, now()))"
+_SET_ASIDE = set_aside.counted(sql.between("r.ts"), sql.chosen("r", "app"))
+
+SET_ASIDE = Panel(
+    "set-aside", Kind.NOTICE, "Events in no figure",
+    "Were events of this range set aside?", Unit.TEXT,
+    sql.finish(f"""
+        SELECT replaceOne('{set_aside.SENTENCE.replace("`", "")}', '{{}}', toString(n)) AS warning
+        FROM ({_SET_ASIDE}) WHERE n > 0"""),
+    width=24, empty="Nothing to note.",
+)  # fmt: skip
 
 VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
     Panel(
@@ -41,7 +52,8 @@ VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
         width=4,
     ),
     Panel(
-        "rejected", Kind.STAT, "Rejected events", "How many could not be read?", Unit.COUNT,
+        "rejected", Kind.STAT, "Rejected events", "How many were unreadable or implausible?",
+        Unit.COUNT,
         sql.finish(f"""
             SELECT {figure("count()", warning="if(value > 0, 'See vqmon rejected', '')")}
             {REJECTED}"""),

@@ -11,7 +11,7 @@ from vqmon_exporters import client_log
 from vqmon_exporters.urls import split_url
 from vqmon_model.connection import connect, database_of
 from vqmon_model.replicas import OneReplica
-from vqmon_model.writing import Rejected, write_events, write_rejected
+from vqmon_model.writing import DIRECT, Rejected, write_events, write_rejected
 
 if TYPE_CHECKING:
     from clickhouse_connect.driver.client import Client
@@ -41,7 +41,7 @@ class ClickHouseExporter(Exporter):
             try:
                 events.append(decode(line))
             except ValueError as error:
-                rejected.append(Rejected("clickhouse exporter", str(error), line))
+                rejected.append(Rejected(DIRECT, str(error), line))
         write_events(self._insert, events)
         write_rejected(self._insert, rejected)
 

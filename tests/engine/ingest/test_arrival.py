@@ -4,6 +4,7 @@ import json
 
 from tests.support.commands import csv_rows
 from tests.support.events import call, run_jobs
+from vqmon import ranges
 from vqmon._calls.identity import hash_user
 from vqmon_engine.ingest.events import ingest_lines
 from vqmon_engine.settings import load_settings
@@ -70,8 +71,11 @@ def test_no_valid_event_is_too_odd_for_the_store(store, settings):
     """One that the store refused would hold up all that is behind it in the spool."""
     tags = {"": None, "big": 10**30, "huge": 1e308, "tiny": 5e-324, "yes": True, "\0": "\0\\'"}
     times = [0, 1e-7, 5e-324, 4_102_444_799.999, "2026-06-01T00:00:00.123456789+14:00"]
-    events = [call(ts=ts, tags=tags, params=tags, duration_s=1e8, flags=[""]) for ts in times]
-    events += [call(ts=7200 * hour, input_tokens=2**32 - 1, cost_usd=1e15) for hour in range(20)]
+    events = [
+        call(ts=ts, tags=tags, params=tags, duration_s=ranges.CALL_S, flags=[""]) for ts in times
+    ]
+    most = {"input_tokens": ranges.INPUT_TOKENS, "cost_usd": ranges.COST_USD}
+    events += [call(ts=7200 * hour, **most) for hour in range(20)]
     assert ingest(store, settings, *events) == (25, 0)
     run_jobs(store, settings)
     assert store.value("SELECT count() FROM calls") == 25

@@ -118,7 +118,7 @@ def test_no_odd_call_holds_up_the_others(store, settings, monkeypatch):
         return 1 / 0 if call.model == "odd" else price(self, call)
 
     monkeypatch.setattr(Pricer, "price", price)
-    tiny = {"sample_rate": 5e-324, "scan_rate": 5e-324, "flags": [], "input_text": "Hi"}
+    tiny = {"sample_rate": 1e-6, "scan_rate": 1e-6, "flags": [], "input_text": "Hi"}
     write(store, [call(id="a", cost_usd=1, **tiny), call(model="odd", input_tokens=1)])
     run_jobs(store, settings)
     write(store, [feedback(call_id="a", score=1), call(id="it's \\ {x:String}\n", cost_usd=2)])

@@ -49,7 +49,7 @@ _TASKS = {
         "import": "Load events from JSON Lines, JSON or CSV.",
         "export": "Write the stored events as JSON Lines.",
         "grid": "Load and list grid carbon intensity.",
-        "rejected": "List and replay events that could not be read.",
+        "rejected": "List and replay unreadable or implausible events.",
         "forget": "Erase one person's text and identifiers.",
     },
     "Run in production": {

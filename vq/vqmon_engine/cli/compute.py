@@ -14,7 +14,7 @@ from vqmon_engine.reloading import unlike_serve
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import Store, open_store, queue
 from vqmon_engine.times import iso, parse_time
-from vqmon_engine.undone import left_undone
+from vqmon_engine.undone import lately_set_aside, left_undone
 
 _EVENTS_SINCE = """
     SELECT 1 FROM raw_calls WHERE ts >= toStartOfFiveMinutes({start:Time}) LIMIT 1
@@ -74,16 +74,16 @@ def catch_up(store: Store, settings: Settings, *also: str, quiet: bool = False) 
 
     `also` names the packages of other jobs whose results the command reads, such as "drift". No job
     runs that would ask or tell a service outside: its tasks wait. Returns what the figures lack
-    because of that, which is also printed unless `quiet`.
+    because of that, which is also printed, with what was lately set aside, unless `quiet`.
     """
-    if store.kind != "embedded":
-        return []
-    jobs = [job for job in load_jobs(jobs_in(*FIGURES, *also)) if not job.calls_out(settings)]
-    with progress_bars() as bars:
-        drain_spool(store, settings)
-        Runner(store, settings, jobs).run_once(bars)
-    notes = left_undone(store, settings)
-    for note in () if quiet else notes:
+    notes = []
+    if store.kind == "embedded":
+        jobs = [job for job in load_jobs(jobs_in(*FIGURES, *also)) if not job.calls_out(settings)]
+        with progress_bars() as bars:
+            drain_spool(store, settings)
+            Runner(store, settings, jobs).run_once(bars)
+        notes = left_undone(store, settings)
+    for note in () if quiet else [*notes, *lately_set_aside(store)]:
         err.print(note, style="yellow", soft_wrap=True)
     return notes
 

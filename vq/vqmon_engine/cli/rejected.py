@@ -12,7 +12,9 @@ from vqmon_engine.store import open_store
 from vqmon_engine.store.guard import Result
 from vqmon_engine.times import iso
 
-command = typer.Typer(no_args_is_help=True, help="Events that could not be read, and why.")
+command = typer.Typer(
+    no_args_is_help=True, help="Events that are unreadable or implausible, and why."
+)
 _Origin = Annotated[
     str, typer.Option(help="Only origins that start so, such as http, kafka or a file's name.")
 ]

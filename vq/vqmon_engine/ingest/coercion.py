@@ -136,8 +136,9 @@ class Coercion:
             case types.BoolType():
                 return _TRUTHS.get(str(value).lower(), value)
             case types.ListType() if isinstance(value, str):
-                is_literal = value.startswith("[")
-                return _literal(value) if is_literal else re.split(r"\s*[,;|]\s*", value)
+                if value.startswith("["):
+                    return _literal(value)
+                return [item.strip() for item in re.split("[,;|]", value)]
             case types.DictType():
                 value = _literal(value) if isinstance(value, str) else value
                 if isinstance(value, dict):

@@ -1,6 +1,7 @@
-"""Keeps what could not be read as an event, redacted, and tries it again on request."""
+"""Keeps unreadable and implausible events, redacted, and tries it again on request."""
 
 import contextlib
+import itertools
 import re
 import string
 from collections.abc import Iterator, Sequence
@@ -37,7 +38,20 @@ def set_aside(store: Store, settings: Settings, rejected: Sequence[Rejected]) ->
     if not rejected:
         return
     cleaned = [_clean(letter, settings) for letter in rejected]
-    keys = [owner_keys(letter.payload) for letter in cleaned]
+    barred = _are_forgotten(store, [letter.payload for letter in cleaned])
+    kept = (letter for letter, is_barred in zip(cleaned, barred, strict=True) if not is_barred)
+    write_rejected(store.backend.insert, kept)
+
+
+def discard_forgotten(store: Store, origin: str) -> None:
+    """For letters that did not come through `set_aside`."""
+    for page in pages(store, origin) if store.value("SELECT count() FROM forgotten") else ():
+        barred = _are_forgotten(store, [(letter["payload"] or "").encode() for letter in page])
+        discard(store, [letter["id"] for letter in itertools.compress(page, barred)])
+
+
+def _are_forgotten(store: Store, payloads: Sequence[bytes]) -> list[bool]:
+    keys = [owner_keys(payload) for payload in payloads]
     forgotten = set(
         store.column(
             """SELECT arrayJoin({keys:Array(String)}) AS key
@@ -45,8 +59,7 @@ def set_aside(store: Store, settings: Settings, rejected: Sequence[Rejected]) ->
             keys=set().union(*keys),
         )
     )
-    kept = (letter for letter, its in zip(cleaned, keys, strict=True) if not its & forgotten)
-    write_rejected(store.backend.insert, kept)
+    return [bool(its & forgotten) for its in keys]
 
 
 def owner_keys(payload: bytes) -> set[str]:

@@ -59,7 +59,7 @@ def export_events(
                 f"SELECT 1 AS v, '{tag}' AS type, {columns} FROM {source} WHERE {chosen} "
                 "ORDER BY ts, id FORMAT JSONEachRow"
             )
-            events = list(map(_as_event, msgspec.json.Decoder().decode_lines(found)))
+            events = list(map(as_event, msgspec.json.Decoder().decode_lines(found)))
             write(msgspec.json.Encoder().encode_lines(events))
             written += len(events)
         on_progress(f"{tag} events", len(pages), len(pages))
@@ -85,7 +85,7 @@ def stored_calls(store: Store, condition: str) -> list[Call]:
         f"SELECT {columns} FROM call_events WHERE {condition} ORDER BY ts FORMAT JSONEachRow"
     )
     return [
-        msgspec.convert(_as_event(row), Call) for row in msgspec.json.Decoder().decode_lines(found)
+        msgspec.convert(as_event(row), Call) for row in msgspec.json.Decoder().decode_lines(found)
     ]
 
 
@@ -107,7 +107,7 @@ def _pages(store: Store, table: str, start_us: int, end_us: int) -> Iterator[str
         yield from (f"{period} AND cityHash64(id) % {shares} = {n}" for n in range(shares))
 
 
-def _as_event(row: dict[str, Any]) -> dict[str, Any]:
+def as_event(row: dict[str, Any]) -> dict[str, Any]:
     if row.get("held"):
         row["held"]["hold_s"] = _HOLD_AGAIN_S
     return {

@@ -172,7 +172,7 @@ class _Reader:
                 **self._notation,
             )
         except NoHeaderError:
-            if re.search(r'[\r\n]\s*\{\s*"', head):
+            if re.search(r'[\r\n][^\S\r\n]*\{\s*"', head):
                 return self._read_lines()
             raise VqmonError(
                 f"{self._file.name} is neither JSON nor CSV with a header row that names `ts`, "

@@ -12,7 +12,7 @@ from vqmon.events import to_seconds
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy"]
 
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 OBVIOUS_NUMBER = r"\d+(\.\d\d?|\.\d{4,})?|(0|\d{4,})\.\d{3}"
 _OBVIOUS = re.compile(OBVIOUS_NUMBER, re.ASCII)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)

@@ -32,7 +32,7 @@ _ANNOUNCING = re.compile(
     r"|(?:ship(?:ped)?|deliver(?:ed)?|mail(?:ed)?|moved?) (?:it |them |this )?to)[\s\"*]++"
 )
 _PARTICLES = frozenset({"de", "del", "della", "des", "di", "do", "da", "du", "la", "le", "van"})
-_JOINT = re.compile(r"[ \t]*,?[ \t]*(?:\r?\n[ \t]*,?[ \t]*)?")
+_JOINT = re.compile(r"[ \t]*+,?[ \t]*+(?:\r?\n[ \t]*+,?[ \t]*+)?")
 _MOST_WORDS = 4  # between a house number and the word that marks its street
 _MOST_AFTER = 14
 

@@ -12,7 +12,6 @@ from vqmon_engine.pipeline import reading
 from vqmon_engine.store import Store
 from vqmon_model.facts import Fact
 
-_WEIGHT = f"least(weight, {marks.MOST_WEIGHT})"
 _SHARE = {
     **{
         name: name
@@ -98,14 +97,14 @@ def add_checks(store: Store, facts: Collection[Fact]) -> None:
     """The findings, and what the safety and quality jobs made of the text."""
     found = defaultdict(set)
     for fact, (category, detector, weight, is_incident) in _rows(
-        store, facts, "raw_findings", "call_id", f"category, detector, {_WEIGHT}, is_incident"
+        store, facts, "raw_findings", "call_id", "category, detector, weight, is_incident"
     ):
         found[fact.id].add(marks.Found(category, detector, float(weight), is_incident))
     with_text = [fact for fact in facts if fact.sample_weight]
     checks = {
         fact.id: _checked(*row)
         for fact, row in _rows(
-            store, with_text, "text_checks", "call_id", f"{_WEIGHT}, detectors, categories"
+            store, with_text, "text_checks", "call_id", "weight, detectors, categories"
         )
     }
     for fact in facts:

@@ -30,8 +30,8 @@ class Enricher:
 
     def enrich(self, call: Sent) -> Fact:
         """All but its place in a tree, its carbon, and what came apart from it."""
-        sample_weight = marks.weight(call.sample_rate or 1) if call.sampled else 0.0
-        scan_weight = marks.weight(call.scan_rate) if call.scan_rate else 0
+        sample_weight = 1 / (call.sample_rate or 1) if call.sampled else 0.0
+        scan_weight = 1 / call.scan_rate if call.scan_rate else 0
         has_tokens = call.input_tokens is not None or call.output_tokens is not None
         objective_s = self._objective(call.place[APP]) or math.inf
         is_late = call.duration_s is not None and call.duration_s > objective_s

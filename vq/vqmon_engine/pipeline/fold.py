@@ -12,7 +12,7 @@ from vqmon_engine.pipeline.enriching import Enricher
 from vqmon_engine.pipeline.work import Work
 from vqmon_engine.store import Store, journal, queue
 from vqmon_model.tables import TABLES
-from vqmon_model.tasks import FOLD, Task
+from vqmon_model.tasks import FOLD, IMPLAUSIBLE, Task, for_times
 
 _INPUTS = (
     "raw_calls", "call_index", "spans", "duplicate_calls", "awaited", "raw_feedback",
@@ -53,6 +53,9 @@ class _Fold:
             self._entry = latest
         if not waiting:
             return None
+        if checks := [task for task in waiting if task.topic == IMPLAUSIBLE]:
+            self._set_aside(store, checks)
+            waiting = [task for task in _look(store)[0] if task.topic != IMPLAUSIBLE]
         self._entry = None
         store.sync(*_INPUTS)
         planned = work.plan(store, waiting)
@@ -72,6 +75,15 @@ class _Fold:
             del rows  # or the collector would begin by looking through them all
         planned.has_more |= self._entry is None
         return planned
+
+    def _set_aside(self, store: Store, checks: Sequence[Task]) -> None:
+        from vqmon_engine.ingest.implausible import take_out
+
+        period = min(task.first for task in checks), max(task.last for task in checks)
+        is_done = take_out(store, self.deriver.enricher.settings, *period)
+        again = () if is_done else for_times(IMPLAUSIBLE, period)
+        store.insert("tasks", [*(task.done() for task in checks), *again])
+        self._empty = []
 
 
 @contextlib.contextmanager

@@ -4,11 +4,12 @@ import time
 
 from vqmon.settings import Settings
 from vqmon_engine.ingest import backlog
+from vqmon_engine.pillars.footprint.carbon.summary import PERIOD
 from vqmon_engine.pipeline.rates import unrated_days
 from vqmon_engine.store import Row, Store, matching, queue
 from vqmon_engine.times import iso
 from vqmon_engine.wording import percent, usd
-from vqmon_model import unmatched
+from vqmon_model import set_aside, unmatched
 from vqmon_model.measures import MIN_COVERAGE
 from vqmon_model.where import Where
 
@@ -41,6 +42,9 @@ def of_period(
         for job in store.column("SELECT job FROM job_status WHERE error != '' ORDER BY job")
     ]
     notes += filter(None, [unmatched.describe(**lost)])
+    letters = set_aside.counted(PERIOD, "{app:String} IN ('', r.app)")
+    if count := store.value(letters, start=start, end=end, app=where.app or ""):
+        notes.append(set_aside.SENTENCE.format(f"{count:,}"))
     if _is_waiting(store, settings, start, end, has_calls):
         notes.append(WAITING)
     if has_calls:

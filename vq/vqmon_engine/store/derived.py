@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from vqmon_engine.store import journal, queue
 from vqmon_engine.store.queries import Store
-from vqmon_model import dimension_days, dimensions, facts, tables, views
+from vqmon_model import dimension_days, dimensions, facts, implausible, tables, views
 
 # A call keeps the price and the site that it was given, whatever the settings say by now.
 _KEEP = (
@@ -37,6 +37,8 @@ def refresh(store: Store, adapt: Callable[[str], str]) -> None:
         _empty(store, adapt)
     for statement in [dimension_days.ADD_COLUMNS, *views.statements()]:
         store.execute(statement)
+    for statement in implausible.statements():
+        store.execute(adapt(statement))
 
 
 def _empty(store: Store, adapt: Callable[[str], str]) -> None:

@@ -11,7 +11,6 @@ import msgspec
 
 from vqmon_model.facts import BY_CATEGORY, BY_DETECTOR, SAFETY_SUMS
 
-MOST_WEIGHT = 1e9  # squared and summed, it must stay a number
 _SCANNED_FOR = ("pii", "secret")
 
 
@@ -42,10 +41,6 @@ def as_text(mark: Mark) -> str:
 @functools.lru_cache(maxsize=4096)
 def parse(text: str) -> Mark:
     return msgspec.json.decode(text, type=Mark)
-
-
-def weight(chance: float) -> float:
-    return min(1 / chance, MOST_WEIGHT)
 
 
 def _least(weights: Iterable[float]) -> float:

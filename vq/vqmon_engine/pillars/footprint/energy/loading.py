@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vqmon import ranges
 from vqmon_engine.jobs import Windows
 from vqmon_engine.pillars.footprint.energy.meter import SHORTEST_S
 from vqmon_engine.pillars.footprint.energy.spans import LONGEST_S, REQUEST_S
@@ -28,9 +29,10 @@ _GPU_COLUMNS = {
     "energy_j": ("energy_j", "<f8"),
     "host_j": ("coalesce(host_energy_j, 0)", "<f8"),
 }
+# This job may come to a longer one before the fold has set it aside.
 INTERVALS = f"""
     SELECT *, toFloat64(ts) + greatest(duration_s, {SHORTEST_S}) AS finish FROM raw_gpu FINAL
-    WHERE duration_s <= {LONGEST_S}"""
+    WHERE duration_s <= {ranges.SAMPLE_S}"""
 # The calls that ran on a pool, with its name as `served_by`. The fold has found out which.
 POOLED = f"""
     SELECT * FROM call_events

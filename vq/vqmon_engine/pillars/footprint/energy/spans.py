@@ -4,7 +4,7 @@ from vqmon_engine.jobs import WINDOW_S, Windows
 from vqmon_engine.pillars.footprint.energy.meter import SHORTEST_S
 from vqmon_engine.store import Store
 
-LONGEST_S = 86_400  # a call or an interval that lasts longer is left out
+LONGEST_S = 86_400  # a call that lasts longer is left out
 _LENGTH = "coalesce(request_duration_s, duration_s - coalesce(request_offset_s, 0))"
 # Null where it is unknown, which `greatest` would pass over.
 REQUEST_S = f"if({_LENGTH} < {SHORTEST_S}, {SHORTEST_S}, {_LENGTH})"

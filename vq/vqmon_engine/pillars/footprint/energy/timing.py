@@ -89,7 +89,7 @@ def _fit_latency(requests: Requests) -> tuple[float, float, float, float]:
         ]
     )
     seconds = np.concatenate([np.where(streamed, first_token, end) - start, end - first_token])
-    usable = np.isfinite(features).all(axis=1) & (seconds > 0) & features.any(axis=1)
+    usable = np.isfinite(features).all(axis=1) & (seconds > 1e-9) & features.any(axis=1)
     features, seconds = features[usable], seconds[usable]
     quantile = np.tile(np.where(streamed, _FAST_PHASE, _FAST_REQUEST), 2)[usable]
     if not len(seconds):
