@@ -12,9 +12,10 @@ def configure(**settings: Any) -> None:
     """Set vqmon's settings, over those from VQMON_* variables and vqmon.toml.
 
     Each call replaces the one before and reads the variables and the file again. A bad argument
-    raises `SettingsError` and changes nothing.
+    raises `SettingsError` and changes nothing. Where a server gives the shares of rollouts, it
+    waits up to 2 seconds for them.
     """
-    from vqmon._delivery import writer
+    from vqmon._delivery import following, writer
     from vqmon._delivery.arguments import check_arguments
 
     given = {name: value for name, value in settings.items() if value is not None}
@@ -23,6 +24,7 @@ def configure(**settings: Any) -> None:
     writer.settle(_HANDOVER_S)  # earlier calls go where they were meant to
     _runtime.replace_settings(loaded)
     writer.reconfigured()
+    following.catch_up()
 
 
 def flush(timeout: float | None = 5) -> bool:

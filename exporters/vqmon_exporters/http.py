@@ -16,12 +16,13 @@ from vqmon_exporters.urls import split_url
 
 _ROUTE = "/v1/events"
 _TIMEOUT_S = 60
+_FETCH_TIMEOUT_S = 5
 
 
 class HttpExporter(Exporter):
     def __init__(self, url: str, settings: Settings) -> None:
         parts = split_url(url, "http://TOKEN@host:8765", options=("ca_cert",))
-        self._path = quote(parts.path.rstrip("/").removesuffix(_ROUTE), safe="/%") + _ROUTE
+        self._prefix = quote(parts.path.rstrip("/").removesuffix(_ROUTE), safe="/%")
         self._headers = {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip"}
         if token := unquote(parts.password or parts.username or ""):
             if not (token.isascii() and token.isprintable()):
@@ -46,9 +47,21 @@ class HttpExporter(Exporter):
             connection.connect()
             # A server that refuses early hangs up while we write. Its answer may still be there.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-                connection.request("POST", self._path, body, self._headers)
+                connection.request("POST", self._prefix + _ROUTE, body, self._headers)
             with connection.getresponse() as response:
-                _check(response)
+                _check(response, _ROUTE)
+
+    def fetch(self, route: str, most_bytes: int) -> bytes | None:
+        """What the same server has at `route`, or None if it has no such route."""
+        headers = {name: text for name, text in self._headers.items() if name == "Authorization"}
+        with contextlib.closing(self._connection) as connection:
+            connection.timeout = _FETCH_TIMEOUT_S
+            connection.request("GET", self._prefix + route, headers=headers)
+            with connection.getresponse() as response:
+                if response.status in (404, 405, 501):
+                    return None
+                _check(response, route)
+                return response.read(most_bytes)
 
 
 def _tls_context(ca_cert: str | None) -> ssl.SSLContext:
@@ -58,11 +71,11 @@ def _tls_context(ca_cert: str | None) -> ssl.SSLContext:
         raise SettingsError(f"cannot use ca_cert {ca_cert}: {error}") from None
 
 
-def _check(response: http.client.HTTPResponse) -> None:
+def _check(response: http.client.HTTPResponse, route: str) -> None:
     status = response.status
     if 200 <= status < 300:
         if response.headers.get_content_type() == "text/html":  # a login page, say
-            raise VqmonError(f"{_ROUTE} answered with a web page: is that `vqmon serve`?")
+            raise VqmonError(f"{route} answered with a web page: is that `vqmon serve`?")
         return
     if status == 413:
         raise TooLarge

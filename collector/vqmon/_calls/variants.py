@@ -9,6 +9,8 @@ from vqmon._calls.frames import OUTSIDE, Frame, here
 from vqmon._calls.identity import fraction
 from vqmon._calls.scopes import Scope
 from vqmon._calls.values import label, number
+from vqmon._delivery.following import share_of
+from vqmon.shares import Share
 
 T = TypeVar("T")
 
@@ -20,6 +22,8 @@ def variant(
 
     Without a user it goes by the conversation. With neither it is the first arm, and nothing is
     tagged. Weights need not add up to 1, and may be given as the values of a dict of arms.
+
+    While `vqmon rollout` sets an arm's share, the other arms divide the rest by their weights.
     """
     if isinstance(arms, str) or not (choices := list(arms)):
         raise ValueError(f"the experiment {experiment!r} needs a list of at least one arm")
@@ -35,12 +39,55 @@ def variant(
     frame = here.get()
     scope = frame.scope.over(frame.call.scope) if frame.call else frame.scope
     unit = scope.user or scope.conversation
-    if unit is None:
+    rollout = share_of(name)
+    if rollout and (rolled := _rolled_out(name, choices, rollout)):
+        position, chance = _in_rollout(name, unit, shares, *rolled)
+    elif unit is None:
         return choices[0]
-    position = _pick(fraction(name, unit), shares)
-    if arm := label(choices[position]):
-        _tag(frame, Scope(scope.user, scope.conversation, arms={name: (arm, shares[position])}))
+    else:
+        position = _pick(fraction(name, unit), shares)
+        chance = shares[position]
+    if unit is not None and (arm := label(choices[position])):
+        _tag(frame, Scope(scope.user, scope.conversation, arms={name: (arm, chance)}))
     return choices[position]
+
+
+def _rolled_out(name: str, choices: Sequence[object], rollout: Share) -> tuple[int, float] | None:
+    """The position of the rollout's arm and its share, if the app's weights give way to it."""
+    if rollout.share is None or len(choices) == 1:
+        return None
+    for position, choice in enumerate(choices):
+        if label(choice) == rollout.arm:
+            return position, rollout.share
+    if rollout.share:
+        config.warn(f"the rollout of {name!r} is ignored: this app has no arm {rollout.arm!r}")
+    return None
+
+
+def _in_rollout(
+    name: str, unit: str | None, shares: list[float], rolled: int, share: float
+) -> tuple[int, float]:
+    """A unit's arm, and its chance of that.
+
+    Units stand in a fixed queue for the arm, so a rise moves nobody out of it. Those whom the
+    app's own weights give it stand first. The others keep their own arm until their turn.
+    """
+    others = [0.0 if position == rolled else own for position, own in enumerate(shares)]
+    if not any(others):
+        others[int(rolled == 0)] = 1.0
+    if unit is None:
+        return rolled if share == 1 else int(rolled == 0), 1.0
+    point = fraction(name, unit)
+    position = _pick(point, shares)
+    depth = (point - sum(shares[:position])) / shares[position]
+    first = shares[rolled]
+    place = depth * first if position == rolled else first + depth * (1 - first)
+    if place < share or share == 1:
+        return rolled, share
+    rest = [own / math.fsum(others) for own in others]
+    if position == rolled:
+        position = _pick(fraction(name, unit, "others"), rest)
+    return position, (1 - share) * rest[position]
 
 
 def _shares(weights: Sequence[float] | None, arms: int) -> list[float] | None:

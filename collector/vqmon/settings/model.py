@@ -6,7 +6,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, SecretStr
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    SecretStr,
+)
 
 from vqmon.settings.validation import validate
 
@@ -68,10 +76,17 @@ def _urls(value: object) -> object:
     return urls
 
 
+def _of_a_server(url: SecretStr) -> SecretStr:
+    if not url.get_secret_value().lower().startswith(("http://", "https://")):
+        raise ValueError("it should read http://TOKEN@host:8765, or https://")
+    return url
+
+
 class Settings(Section):
     home: Annotated[Path, BeforeValidator(_absolute)] = Field(default_factory=_default_home)
     export: Annotated[tuple[str, ...], BeforeValidator(_urls)] = Field(default=(), repr=False)
     store: SecretStr | None = None
+    rollouts_url: Annotated[SecretStr, AfterValidator(_of_a_server)] | None = None
     disabled: bool = False
     app: str | None = None
     environment: str | None = None
