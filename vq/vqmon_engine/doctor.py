@@ -15,6 +15,7 @@ from vqmon._delivery.spool import Spool
 from vqmon.errors import SettingsError, VqmonError
 from vqmon.settings import Settings, load
 from vqmon_engine import needed_models
+from vqmon_engine.analysis.rollouts import status as rollouts
 from vqmon_engine.ingest.backlog import due_windows
 from vqmon_engine.pillars.cost import catalogue
 from vqmon_engine.pillars.footprint.energy.advice import estimated_pools, pool_advice
@@ -147,6 +148,7 @@ def _stored(settings: Settings) -> Iterator[Check]:
         yield from _unmatched(store)
         yield from (Check("energy", "note", note) for note in estimated_pools(store))
         yield from _feedback(store)
+        yield from (Check("rollouts", *found) for found in rollouts.checks(store, time.time()))
 
 
 def _stale_settings(store: Store) -> Iterator[Check]:

@@ -39,6 +39,7 @@ READERS = {
     "redo": (FOLD, "energy", "idle", "score", "drift", "experiments"),
     "rebuild": (FOLD,),
     IMPLAUSIBLE: (FOLD,),
+    "rollouts": ("rollouts",),  # a decision was taken
 }
 _MOST_KEYS = 10_000
 _BRIEF_KEYS = 200

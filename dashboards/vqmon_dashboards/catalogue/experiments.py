@@ -27,8 +27,38 @@ _INTERVAL = sql.columns({
     for name in ("Difference", "Low", "High")
 })  # fmt: skip
 _WORDS = dict.fromkeys(("Arm", "Metric", "Role", "Board", "Name"), Unit.TEXT)
+_NO_ROLLOUT = "No rollout yet. `vqmon rollout start` gives an arm to more users as it proves safe."
 
 VIEW = View("experiments", "Experiments", "Which arm should ship?", (
+    Panel(
+        "rollouts", Kind.TABLE, "Rollouts",
+        "Which share of users has each arm now, whatever the range?", Unit.TEXT,
+        sql.finish(f"""
+            SELECT x.experiment AS "Experiment", x.arm AS "Arm", x.state AS "State",
+                x.percent / 100 AS "Share", toDateTime(x.ts) AS "Since",
+                if(x.state = 'running', if(x.waiting = '', 'It has only just begun this step.',
+                    x.waiting), x.reason) AS "Why"
+            FROM rollouts AS x WHERE {_CHOSEN}
+            ORDER BY x.state = 'running' DESC, x.ts DESC LIMIT 50"""),
+        width=24, units={"State": Unit.STATE, "Share": Unit.SHARE, "Since": Unit.TIME},
+        empty=_NO_ROLLOUT,
+    ),
+    Panel(
+        "rollout_steps", Kind.TABLE, "Rollout steps", "Who took each step, and why?", Unit.TEXT,
+        sql.finish(f"""
+            SELECT toDateTime(x.ts) AS "Time", concat(x.experiment, ': ', x.arm) AS "Arm",
+                toString(x.action) AS "Step", x.percent / 100 AS "Share", x.actor AS "By",
+                x.reason AS "Why"
+            FROM rollout_steps AS x
+            WHERE {_CHOSEN} AND (x.experiment, x.started) IN (
+                SELECT experiment, started FROM rollout_steps
+                WHERE {sql.between("ts", "t_from", "t_to + 1")}
+                UNION ALL SELECT experiment, started FROM rollouts WHERE state = 'running'
+            )
+            ORDER BY x.ts DESC LIMIT 100"""),
+        width=24, units={"Time": Unit.TIME, "Step": Unit.STATE, "Share": Unit.SHARE},
+        empty="No rollout took a step in this range.",
+    ),
     Panel(
         "verdicts", Kind.TABLE, "Verdicts", "What does all data so far say? Look at any time.",
         Unit.TEXT,

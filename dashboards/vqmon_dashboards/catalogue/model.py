@@ -38,9 +38,10 @@ class Unit(StrEnum):
 TONES = {
     "bad": (
         "firing", "critical", "high", "open", "failing", "failed", "error", "don't ship", "worse",
+        "rolled back",
     ),
-    "warn": ("pending", "warning", "medium", "acknowledged", "undecided", "drifting"),
-    "good": ("resolved", "ok", "ship", "passed", "better", "steady"),
+    "warn": ("pending", "warning", "medium", "acknowledged", "undecided", "drifting", "stopped"),
+    "good": ("resolved", "ok", "ship", "passed", "better", "steady", "shipped"),
 }  # fmt: skip
 
 

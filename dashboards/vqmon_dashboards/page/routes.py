@@ -42,6 +42,7 @@ _PULSE = f"""
         toString((
             (SELECT max(version) FROM sums WHERE kind = 'cursor'),
             (SELECT max(version) FROM day_rates),
+            (SELECT count() FROM rollout_log), (SELECT max(version) FROM rollout_checks),
             (SELECT max(version) FROM scores WHERE bucket > now() - 7200),
             (SELECT max(version) FROM incident_statuses),
             (SELECT max(version) FROM alert_episodes),

@@ -41,6 +41,7 @@ _TASKS = {
     "Decide on a change": {
         "advise": "Rank changes by the dollars and carbon that they would save.",
         "ab": "Compare an experiment's arms, and say whether to ship.",
+        "rollout": "Give an arm to more users as its guardrails pass.",
         "leaderboard": "Rank models and variants by preference.",
         "check": "Exit with 1 on a regression, to gate a release.",
         "golden": "Export real, redacted calls for offline tests.",

@@ -48,3 +48,5 @@ class Job:
     exclusive: bool = False
     # Whether it would ask or tell a service outside. A command that only reads then leaves it out.
     calls_out: Callable[[Settings], bool] = lambda settings: False
+    # It serves its own machine and reads no sums, so it waits for neither the lead nor a rebuild.
+    on_every_engine: bool = False

@@ -27,6 +27,8 @@ JOBS = (
     "vqmon_engine.analysis.score.job:job",
     "vqmon_engine.analysis.experiments.job:job",
     "vqmon_engine.analysis.advice.job:job",
+    "vqmon_engine.analysis.rollouts.job:guard_job",
+    "vqmon_engine.analysis.rollouts.job:job",
     "vqmon_engine.analysis.alerts.job:job",
     "vqmon_engine.analysis.alerts.job:delivery_job",
     "vqmon_engine.pipeline.retention:job",

@@ -172,7 +172,8 @@ class Runner:
 
     def _take_turn(self, job: Job, started: float) -> bool:
         """Returns whether it is the job's first run, or ended otherwise than the one before."""
-        if not self._leaders[job.lane].claim(fresh=job.exclusive) or self._must_wait(job):
+        may_run = job.on_every_engine or self._leaders[job.lane].claim(fresh=job.exclusive)
+        if not may_run or self._must_wait(job):
             self._schedule.ran(job, started, failed=True, unfinished=True)
             return False
         unfinished = False
@@ -193,6 +194,8 @@ class Runner:
 
     def _must_wait(self, job: Job) -> bool:
         """Half-filled sums would look like a fall in traffic, and raise or resolve alerts."""
+        if job.on_every_engine:
+            return False
         if self._rebuilding:
             self._rebuilding = queue.is_rebuilding(self._store)
         return self._rebuilding and job.name != tasks.FOLD

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from vqmon import shares
 from vqmon.errors import VqmonError
 from vqmon.settings import Settings
 from vqmon_engine.serve_settings import ServeSettings
@@ -57,9 +58,9 @@ class Access:
         if self.is_token(presented):
             return
         if self._write_token and _same(presented, self._write_token):
-            if path in INGEST_PATHS:
+            if path in (*INGEST_PATHS, shares.ROUTE):
                 return
-            raise HTTPException(403, "This token can only send events.")
+            raise HTTPException(403, "This token can only send events and read rollouts' shares.")
         if request.method not in ("GET", "HEAD") and self._is_cross_site(request):
             raise HTTPException(403, "Requests from other sites are refused.")
         if path in INGEST_PATHS:

@@ -13,6 +13,7 @@ from vqmon.errors import VqmonError
 from vqmon.settings import Settings
 from vqmon_dashboards import page
 from vqmon_engine.analysis.alerts import routes as alert_routes
+from vqmon_engine.analysis.rollouts import routes as rollout_routes
 from vqmon_engine.pillars.quality import routes as quality_routes
 from vqmon_engine.pillars.safety import routes as safety_routes
 from vqmon_engine.service import intake, login, metrics
@@ -48,6 +49,7 @@ def create_app(
         alert_routes.router(store),
         safety_routes.router(store, latest),
         quality_routes.router(store, latest),
+        rollout_routes.router(store, settings),
         page.router(store.rows, banner),
     ):
         app.include_router(routes)

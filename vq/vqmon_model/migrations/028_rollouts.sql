@@ -27,12 +27,12 @@ CREATE TABLE IF NOT EXISTS rollout_checks (
 )
 ENGINE = ReplacingMergeTree(version) ORDER BY (experiment, number);
 
--- The decisions that count: of two at once, the one that gives the arm to fewer users.
+-- The decisions that count: of two at once a stop, or else a release, or else the lower share.
 -- `action` is started, raised, shipped, rolled back, stopped or released. `percent` is the arm's
 -- share from `ts` on, and null once it is released. `started` is when that rollout began.
 CREATE VIEW IF NOT EXISTS rollout_steps AS
-SELECT * FROM rollout_log
-ORDER BY experiment, number, ifNull(percent, 101), ts LIMIT 1 BY experiment, number;
+SELECT *, max(ts) OVER (PARTITION BY experiment) AS decided_at FROM rollout_log
+ORDER BY experiment, number, ifNull(percent, 0.001), ts LIMIT 1 BY experiment, number;
 
 -- The latest of those for each experiment. `state` is its action, but running for the first two.
 CREATE VIEW IF NOT EXISTS rollouts AS

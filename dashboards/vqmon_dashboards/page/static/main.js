@@ -141,4 +141,5 @@ async function keepFresh() {
 
 wireControls(() => scope(pulse.now), () => cards.forEach((card) => card.isChart && card.redraw()));
 wireDetails(load);
+document.addEventListener("changed", () => load());
 keepFresh();

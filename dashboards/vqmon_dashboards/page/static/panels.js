@@ -6,6 +6,7 @@ import { el, refill } from "./dom.js";
 import { format } from "./format.js";
 import { leadOf } from "./leads.js";
 import { linkTo } from "./state.js";
+import { withStop } from "./rollouts.js";
 import { table } from "./tables.js";
 
 const DRAW = {
@@ -29,7 +30,7 @@ const DRAW = {
       return el(`li.${lead ? "opens" : ""}`, lead && { click }, el("span", { title: row.label }, label), amount, el("div.track", bar), row.note && el("small", row.note));
     }));
   },
-  table,
+  table: (panel, rows) => table(panel, panel.id === "rollouts" ? rows.map(withStop) : rows),
   notice: (panel, rows) => rows.map((row) => el("p.callout", { role: "note" }, row.warning)),
 };
 

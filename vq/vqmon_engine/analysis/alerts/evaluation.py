@@ -16,6 +16,7 @@ from vqmon_engine.analysis.alerts.settings import (
     Guardrail,
     NoData,
     Regression,
+    Rollback,
     Rule,
     StalledJob,
     Threshold,
@@ -111,6 +112,8 @@ def _history(context: Context, rule: Rule, start: float, end: float) -> list[Epi
             return signals.drift(context.store, rule, start, end)
         case Guardrail():
             return signals.guardrails(context.store, start, end)
+        case Rollback():
+            return signals.rollbacks(context, start, end)
     raise VqmonError(
         f"a rule of type {rule.type} is about the running engine, which keeps no history to test on"
     )

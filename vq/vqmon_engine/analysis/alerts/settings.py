@@ -112,6 +112,10 @@ class Guardrail(_Rule):
     type: Literal["guardrail"]
 
 
+class Rollback(_Rule):
+    type: Literal["rollback"]
+
+
 class NoData(_AppRule):
     type: Literal["no_data"]
     after: Duration = Field(default=1200, ge=1)
@@ -125,7 +129,7 @@ class StalledJob(_Rule):
 
 
 Rule = Annotated[
-    Regression | Threshold | Budget | Finding | Drift | Guardrail | NoData | StalledJob,
+    Regression | Threshold | Budget | Finding | Drift | Guardrail | Rollback | NoData | StalledJob,
     Field(discriminator="type"),
 ]
 _DEFAULT_RULES: dict[str, dict[str, Any]] = {
@@ -135,6 +139,7 @@ _DEFAULT_RULES: dict[str, dict[str, Any]] = {
     "critical_finding": {"type": "finding", "severity": "critical"},
     "drift": {"type": "drift"},
     "guardrail": {"type": "guardrail", "severity": "critical"},
+    "rollback": {"type": "rollback", "severity": "critical"},
     "no_data": {"type": "no_data"},
     "stalled_job": {"type": "job"},
 }

@@ -1,4 +1,4 @@
-"""Rules that pass on what other jobs found: findings, drift and failing guardrails."""
+"""Rules that pass on what other jobs found: findings, drift, failing guardrails, rollbacks."""
 
 from collections.abc import Collection
 from itertools import groupby
@@ -7,6 +7,9 @@ from vqmon_engine.analysis.alerts.episodes import DAY_S, Episode, Key, command
 from vqmon_engine.analysis.alerts.settings import Drift, Finding
 from vqmon_engine.analysis.drift.series import VERSION
 from vqmon_engine.analysis.experiments.metrics import metric
+from vqmon_engine.analysis.experiments.rollout import load
+from vqmon_engine.analysis.rollouts.publishing import published
+from vqmon_engine.jobs import Context
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import bind, literal
 from vqmon_engine.store.queries import Row
@@ -94,12 +97,15 @@ def drift(store: Store, rule: Drift, start: float, end: float) -> list[Episode]:
 def guardrails(
     store: Store, start: float, end: float, opened: Collection[Key] = ()
 ) -> list[Episode]:
-    """From a guardrail's failing until it passes, or its experiment has had no calls for a day."""
+    """From a guardrail's failing until it passes, or its experiment has had no calls for a day.
+
+    Of an arm that a rollout guards or has taken back, the rollback tells.
+    """
     rows = store.rows(f"""
         SELECT * FROM experiment_intervals
         WHERE guardrail != '' AND {_period("ts", 0, end + 1)} AND experiment IN (
             SELECT experiment FROM experiments WHERE ts >= toDateTime({max(int(start) - DAY_S, 0)})
-        )
+        ) AND (experiment, arm) NOT IN (SELECT experiment, arm FROM rollouts WHERE percent < 100)
         ORDER BY experiment, arm, metric, ts""")
     episodes = []
     for (name, arm, figure), own in groupby(
@@ -129,6 +135,31 @@ def guardrails(
                 baseline=latest["control_value"],
             )
         )
+    return episodes
+
+
+def rollbacks(context: Context, start: float, end: float) -> list[Episode]:
+    """From a rollback until the next decision about its experiment, or for a day."""
+    if not published(context.store, context.settings):
+        return []
+    episodes, steps = [], load(context.store, history=True)
+    for before, step, after in zip(steps, steps[1:], [*steps[2:], None], strict=False):
+        name, through = step.experiment, step.ts + DAY_S
+        through = min(through, after.ts) if after and after.experiment == name else through
+        if step.action == "rolled back" and step.ts < end + 1 and through > start:
+            episodes.append(
+                Episode(
+                    subject=f"{name}: {step.arm}",
+                    since=step.ts,
+                    raised=step.ts,
+                    through=max(min(through, end), step.ts),
+                    is_over=through <= end,
+                    summary=f"The rollout of {step.arm} in {name} was rolled back from "
+                    f"{before.percent or 0:g}% of users.",
+                    cause=step.reason,
+                    look=command("rollout", "status", name),
+                )
+            )
     return episodes
 
 

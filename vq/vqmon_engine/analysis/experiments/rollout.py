@@ -35,6 +35,7 @@ class Rollout(msgspec.Struct, frozen=True, kw_only=True):
     started: float
     actor: str
     reason: str
+    decided_at: float = 0  # the experiment's latest decision, be it one that was overruled
 
     @property
     def is_running(self) -> bool:

@@ -11,7 +11,7 @@ from vqmon.errors import VqmonError
 from vqmon.settings.validation import unknown
 from vqmon_engine.analysis.experiments import steps
 from vqmon_engine.analysis.experiments.metrics import read_sums
-from vqmon_engine.analysis.experiments.sequential import GROUPS, Sample
+from vqmon_engine.analysis.experiments.sequential import GROUPS, Sample, aligned
 from vqmon_engine.analysis.score.formulas import Array
 from vqmon_engine.jobs import WINDOW_S
 from vqmon_engine.store import Store
@@ -59,7 +59,7 @@ class Samples:
         """The two, made comparable."""
         if not self.steps:
             return self.looks[time][arm], self.looks[time][control]
-        return steps.aligned([(s.looks[time][arm], s.looks[time][control]) for s in self.steps])
+        return aligned([(s.looks[time][arm], s.looks[time][control]) for s in self.steps])
 
 
 class _Placing(NamedTuple):

@@ -120,6 +120,23 @@ def compare(metric: Metric, arm: Sample, control: Sample, alpha: float) -> Diffe
     )
 
 
+def aligned(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[Sample, Sample]:
+    """An arm and the control from each step, added up so that both have the same mix of steps.
+
+    Pooling would give the arm more of the late steps, and so of their hours. Here a step weighs by
+    how much it tells (Mantel and Haenszel), and one that lacks either side weighs nothing.
+    """
+    users = np.array([[side.users.sum() for side in pair] for pair in pairs], dtype=float)
+    weights = users.prod(axis=1) / np.maximum(users.sum(axis=1), 1)
+    sides = []
+    for side, counts in enumerate(users.T):
+        factors = weights / np.maximum(counts, 1)
+        # Scaled to as many equal users as would tell as much, which is what the variance goes by.
+        factors *= weights.sum() / (factors**2 @ counts or 1)
+        sides.append(_added([pair[side] for pair in pairs], factors.tolist()))
+    return sides[0], sides[1]
+
+
 def split_is_off(counts: Sequence[float], shares: Sequence[float], alpha: float) -> bool:
     """An anytime-valid test of the split: a Dirichlet mixture against the intended shares."""
     seen, meant = np.array(counts, dtype=float), np.array(shares) / np.sum(shares)
@@ -127,6 +144,15 @@ def split_is_off(counts: Sequence[float], shares: Sequence[float], alpha: float)
     evidence = (gammaln(prior + seen) - gammaln(prior)).sum() - seen @ np.log(meant)
     evidence -= gammaln(prior.sum() + seen.sum()) - gammaln(prior.sum())
     return bool(evidence > -math.log(alpha))
+
+
+def _added(samples: Sequence[Sample], factors: Sequence[float]) -> Sample:
+    def total(field: str) -> Array:
+        parts = (f * getattr(sample, field) for sample, f in zip(samples, factors, strict=True))
+        return np.asarray(sum(parts))
+
+    has_earlier = samples[0].earlier is not None
+    return Sample(total("users"), total("sums"), total("earlier") if has_earlier else None)
 
 
 def _with_users(side: Sample) -> Sample:

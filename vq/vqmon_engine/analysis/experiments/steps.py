@@ -8,9 +8,6 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from vqmon_engine.analysis.experiments.sequential import Sample
 from vqmon_engine.store.binding import literal
 
 WHOLE = 1_000_000  # chances are whole numbers of millionths, so that they can be matched
@@ -79,29 +76,3 @@ def _partners(first: Cell, cells: Sequence[Cell]) -> tuple[Cell, ...] | None:
     picks = (sum(pick, ()) for pick in itertools.product(*choices.values()))
     whole = [pick for pick in picks if abs(sum(cell.chance for cell in pick) - rest) <= ROUNDING]
     return min(whole, key=lambda pick: (-len(pick), sum(map(distance, pick))), default=None)
-
-
-def aligned(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[Sample, Sample]:
-    """An arm and the control from each step, added up so that both have the same mix of steps.
-
-    Pooling would give the arm more of the late steps, and so of their hours. Here a step weighs by
-    how much it tells (Mantel and Haenszel), and one that lacks either side weighs nothing.
-    """
-    users = np.array([[side.users.sum() for side in pair] for pair in pairs], dtype=float)
-    weights = users.prod(axis=1) / np.maximum(users.sum(axis=1), 1)
-    sides = []
-    for side, counts in enumerate(users.T):
-        factors = weights / np.maximum(counts, 1)
-        # Scaled to as many equal users as would tell as much, which is what the variance goes by.
-        factors *= weights.sum() / (factors**2 @ counts or 1)
-        sides.append(_added([pair[side] for pair in pairs], factors.tolist()))
-    return sides[0], sides[1]
-
-
-def _added(samples: Sequence[Sample], factors: Sequence[float]) -> Sample:
-    def total(field: str) -> np.ndarray:
-        parts = (f * getattr(sample, field) for sample, f in zip(samples, factors, strict=True))
-        return np.asarray(sum(parts))
-
-    has_earlier = samples[0].earlier is not None
-    return Sample(total("users"), total("sums"), total("earlier") if has_earlier else None)

@@ -92,12 +92,17 @@ def describe(name: str, found: Difference) -> str:
     )
 
 
+def veto(plan: Plan, arm: str, found: dict[str, Difference]) -> str | None:
+    """Which guardrails the arm fails, if any."""
+    failed = [n for n, m in plan.guardrails.items() if guardrail(n, found[n], m) == "failed"]
+    details = " and ".join(f"{metric(n).label} ({describe(n, found[n])})" for n in failed)
+    return f"{arm} fails the guardrail on {details}" if failed else None
+
+
 def _judge(plan: Plan, arm: str, found: dict[str, Difference]) -> _Judgement:
     """What to do with one arm, and why."""
-    states = {name: guardrail(name, found[name], m) for name, m in plan.guardrails.items()}
-    if vetoes := [name for name, state in states.items() if state == "failed"]:
-        details = " and ".join(f"{metric(n).label} ({describe(n, found[n])})" for n in vetoes)
-        return _Judgement("don't ship", f"{arm} fails the guardrail on {details}")
+    if failed := veto(plan, arm, found):
+        return _Judgement("don't ship", failed)
 
     main, label = found[plan.primary], metric(plan.primary).label
     if main.withheld:
