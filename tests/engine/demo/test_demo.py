@@ -38,8 +38,11 @@ def test_the_demo_finds_the_four_planted_things_and_raises_nothing_else(cli, hom
             assert any("All done" in line for line in demo.stderr)
             live = f"SELECT id FROM calls WHERE ts > {time.time() - 5} AND input_tokens > 0"
             assert any(rows(live) or time.sleep(1) for _ in range(30))
-            alerts = rows("SELECT rule, app, state, toUInt32(since) AS since, cause FROM alerts")
-            notified = rows("SELECT app FROM alerts WHERE part_of IS NULL ORDER BY app")
+            planted = "FROM alerts WHERE rule != 'rollback'"
+            alerts = rows(f"SELECT rule, app, state, toUInt32(since) AS since, cause {planted}")
+            notified = rows(f"SELECT app {planted} AND part_of IS NULL ORDER BY app")
+            rollbacks = rows("SELECT subject FROM alerts WHERE rule = 'rollback'")
+            rollouts = rows("SELECT arm, state, actor FROM rollouts ORDER BY arm")
             incidents = rows("SELECT app, category FROM incidents")
             drift = rows("SELECT app, series, summary FROM drift_findings")
             result = json.loads(inside("ab", story.EXPERIMENT, "--json").stdout)
@@ -62,6 +65,11 @@ def test_the_demo_finds_the_four_planted_things_and_raises_nothing_else(cli, hom
     assert incidents == [{"app": "sales-assistant", "category": "pii"}]
     for finding in drift:
         assert {"docs-search": "topic", "support-bot": "cost"}[finding["app"]] in finding["series"]
+    assert rollbacks == [{"subject": "flex-tier: flex"}]
+    assert rollouts == [
+        {"arm": "flex", "state": "rolled back", "actor": "vqmon"},
+        {"arm": "short", "state": "shipped", "actor": "vqmon"},
+    ]
     assert result["verdict"] == "ship"
     assert result["arms"]["mini"]["vcr"]["low"] > 0
 

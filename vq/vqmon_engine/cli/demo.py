@@ -36,7 +36,7 @@ def command(
     with contextlib.ExitStack() as stack:
         settings = stack.enter_context(sandbox())
         store = stack.enter_context(open_store(settings, serving=True))
-        err.print("Simulating two weeks of four apps ...")
+        err.print("Simulating two weeks of five apps ...")
         count = load_history(store, settings, time.time())
         err.print(f"Pricing {count:,} simulated events ...")
         with progress_bars() as bars:
@@ -52,8 +52,9 @@ def command(
             stack.enter_context(live_traffic())
             err.print(
                 "All done. Look for a costlier model, a leak of personal data, a new topic, a "
-                "customer who costs more than they earn, and an A/B test that the cheaper arm "
-                "wins. Ctrl+C stops the demo. From another terminal, try:\n"
+                "customer who costs more than they earn, an A/B test that the cheaper arm "
+                "wins, a rollout that was rolled back and one that shipped. "
+                "Ctrl+C stops the demo. From another terminal, try:\n"
                 f"  VQMON_HOME={settings.home} {sys.argv[0]} explain --metric vcr --from 3d",
                 soft_wrap=True,
             )

@@ -12,6 +12,7 @@ import vqmon
 from vqmon._redaction import flags_for, redact
 from vqmon.settings import Settings
 from vqmon_engine.demo import story
+from vqmon_engine.demo.rollouts import load_rollouts
 from vqmon_engine.demo.story import DAY_S, App
 from vqmon_engine.ingest.events import ingest_lines
 from vqmon_engine.pillars.footprint.carbon import grid
@@ -39,7 +40,7 @@ def load_history(
         ),
     )
     lines = map(msgspec.json.encode, events(now, scale, seed))
-    count = 0
+    count = load_rollouts(store, settings, first + 8 * DAY_S, seed)  # first, as it runs the fold
     while batch := list(itertools.islice(lines, _BATCH)):
         count += ingest_lines(store, settings, batch, "demo").accepted
     return count
