@@ -26,7 +26,7 @@ def test_an_empty_store_gives_every_shape_and_no_made_up_figure(store):
     }  # fmt: skip
     assert not any(shown.values())
     others = check_surroundings(store, T0, T0 + 30 * DAY_S)
-    assert [name for name in others if others[name]] == ["vqmon-engine-stopped"]
+    assert [name for name in others if others[name]] == ["by", "vqmon-engine-stopped"]
 
 
 def test_any_range_counts_each_call_once(store, settings):
@@ -43,6 +43,8 @@ def test_any_range_counts_each_call_once(store, settings):
                 rows(store, "calls", start + 299, end - 299 * (windows > 1))[0]["value"] == expected
             )
             assert (rows(store, "cost", start, end)[0]["value"] or 0) == expected
+    [widened] = rows(store, "calls", T0 + 100, T0 + DAY_S + 100)
+    assert widened["note"] == "0% failed from Jun 01, 00:00 to Jun 02, 00:05"
     for days in (1, 3, 7, 14, 20):
         chart = rows(store, "traffic", T0, T0 + days * DAY_S)
         assert sum(row["value"] for row in chart) == sum(ts < T0 + days * DAY_S for ts in times)

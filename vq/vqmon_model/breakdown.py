@@ -39,7 +39,7 @@ COLUMNS: dict[str, Expr] = {
     "carbon_coverage": m.CARBON_COVERAGE,
     # What is known of the units that are not priced in full, and so are in no cost or value above.
     "left_out_cost_usd": term("left_out_cost", f"sumIf({m.ROW_COST}, NOT u.priced)"),
-    "left_out_value_usd": term("left_out_value", "sumIf(u.reported_usd, NOT u.priced)"),
+    "left_out_value_usd": m.LEFT_OUT_VALUE,
 }
 
 

@@ -12,6 +12,7 @@ from vqmon_model.sums import ROW_COST as ROW_COST
 
 MIN_COVERAGE = 0.9
 ENOUGH_LABELS = 30
+MOST_SCORED = 200  # choices of app, model and variant that get a VQ for each hour
 
 UNITS = s.units
 CALLS = s.calls
@@ -88,6 +89,8 @@ COST_PER_SUCCESS = s.cost_usd / (SUCCESS_RATE * s.priced_ok_units)
 VALUED_SHARE = s.valued / s.priced_units
 REPORTED_VALUE = when(some(s.valued) | some(abs(s.reported_usd)), s.reported_usd)
 INCIDENT_COST = s.incident_usd
+# Set against an unknown cost, it would flatter VCR.
+LEFT_OUT_VALUE = term("left_out_value", "sumIf(u.reported_usd, NOT u.priced)")
 
 # An open unit has not failed, and has neither a rating nor a value. Where value also arrives
 # without ratings, its absence is news, and only rated units without one are like the open units.

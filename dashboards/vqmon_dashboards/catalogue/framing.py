@@ -66,7 +66,7 @@ def _first_buckets(grain: int, within: str) -> str:
         SELECT c.app AS app, c.environment AS environment, c.release AS release,
             min(c.bucket) AS first
         FROM call_sums AS c
-        WHERE c.grain = {grain} AND {within} AND {sql.chosen("c", "app")}
+        WHERE c.grain = {grain} AND {within} AND {sql.chosen("c", "app", "environment")}
         GROUP BY c.app, c.environment, c.release"""
 
 

@@ -53,6 +53,9 @@ LEADS = {
     "joules-per-token-by-model": Lead({"series": "model"}, _HUNGRIEST),
     "energy-by-source": Lead(always=_HUNGRIEST),
     "energy-by-model": Lead({"Model": "model"}, _HUNGRIEST),
+    "unit-rates": Lead(
+        labels={"Incident rate": {"finding": "incident"}, "Refusal rate": {"finding": "refusal"}}
+    ),
     "incident-rates": Lead({"series": "finding"}),
     "finding-rates": Lead({"series": "finding"}),
     "rates": Lead({"Category": "finding"}),

@@ -14,11 +14,13 @@ _PILLARS = {
     "ethical": "Needs scanned or sampled text",
     "environmental": "Needs an energy figure",
 }
-_SCORES = " AND ".join(f"s.{name} = {sql.choice(name)}" for name in ("app", "model", "variant"))
+SCORES_IN_SCOPE = " AND ".join(
+    f"s.{name} = {sql.choice(name)}" for name in ("app", "model", "variant")
+)
 _NO_PILLAR = "No pillar has data in this range. Send feedback with vqmon.feedback."
 _LAST = f"""(
     SELECT * FROM vq_scores AS s
-    WHERE {_SCORES} AND {sql.between("s.bucket", "intDiv(t_from, 3600) * 3600")}
+    WHERE {SCORES_IN_SCOPE} AND {sql.between("s.bucket", "intDiv(t_from, 3600) * 3600")}
     ORDER BY s.bucket DESC LIMIT 1
 ) AS s"""
 # The hour under way may have no score yet. Any other score is named by its date.
@@ -54,7 +56,7 @@ def _scores_over_time(what: dict[str, str]) -> str:
     return sql.finish(f"""
         SELECT {sql.time_of("s.bucket", "greatest(t_step, 3600)")}, {sql.columns(values)}
         FROM vq_scores AS s
-        WHERE {_SCORES} AND {sql.between("s.bucket", "intDiv(step_from, 3600) * 3600")}
+        WHERE {SCORES_IN_SCOPE} AND {sql.between("s.bucket", "intDiv(step_from, 3600) * 3600")}
         GROUP BY time ORDER BY time""")
 
 

@@ -31,10 +31,15 @@ _HEALTH = Sums("health_sums", "h", "sum(h.replies)").select(
     )
 )
 
+_FAILED = text("", percent(m.ERROR_RATE), " failed")
+# Grafana shows the range as it was dragged, so the tile says which is really counted.
+_IF_WIDENED = f"""if(
+    t_to < toUInt32(now()) AND (t_from, t_to) != (toUInt32($__fromTime), toUInt32($__toTime)),
+    {text(" from ", sql.clock("toDateTime(t_from)"), " to ", sql.clock("toDateTime(t_to)"))}, '')"""
 
 CALL_COUNT = Panel(
     "calls", Kind.STAT, "Calls", "How many root calls were made?", Unit.COUNT,
-    CALLS.total(figure(m.CALLS, text("", percent(m.ERROR_RATE), " failed"))), width=4,
+    CALLS.total(figure(m.CALLS, f"concat({_FAILED}, {_IF_WIDENED})")), width=4,
 )  # fmt: skip
 
 LATENCY = Panel(

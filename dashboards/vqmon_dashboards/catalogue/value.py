@@ -17,14 +17,17 @@ _THIN_WARNING = (
 _VALUE_HINT = "Send value_usd with feedback, or scores and set value.success_usd."
 _NO_PRICES = "No priced calls in this range. The Pipeline view says why a call has no price."
 _ITEM_NAMES = {"gpu": "GPU time", "idle_gpu": "Idle GPU time", "carbon": "Carbon price"}
+_LEFT_OUT = text("$", amount("m.left_out"), " of value is left out, as its cost is unknown")
 _WARNING = f"""multiIf(
     m.is_thin, {_THIN_WARNING},
+    abs(m.left_out) >= 0.01, {_LEFT_OUT},
     m.is_one_sided, 'Ratings are one-sided',
     m.is_sparse, 'Few units report a value', '')"""
 # What the figures of value rest on, and the range that units without feedback leave open.
 _BASIS = _PRICED | {
     "rated_share": m.RATED_SHARE, "valued_share": m.VALUED_SHARE, "is_open": m.VALUE_IS_OPEN,
     "is_one_sided": m.RATINGS_ARE_ONE_SIDED, "is_sparse": m.VALUE_IS_SPARSE,
+    "left_out": m.LEFT_OUT_VALUE,
 }  # fmt: skip
 _SHARES = text(
     "", percent("m.rated_share"), " of units rated, ", percent("m.valued_share"), " valued"
@@ -52,6 +55,7 @@ VCR = Panel(
                       _usd("coalesce(m.imputed, 0)"), " imputed")},
                 if(m.is_open, {text(". ", _SHARES, ". Open range ", *_OPEN_VCR, "×")}, '')),
             m.all_units = 0, '',
+            m.left_out != 0, 'Value was sent only for calls of unknown cost. See Pipeline.',
             coalesce(m.cost, 0) = 0, 'No cost is known. See the unpriced calls under Pipeline.',
             concat({text("$", amount("m.per_success"), " per success. ")}, '{_VALUE_HINT}'))""",
         _WARNING,

@@ -8,6 +8,7 @@ from grafana_foundation_sdk.builders.dashboard import FieldColor
 from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue, FieldColorModeId, GridPos
 
+from vqmon_dashboards.catalogue.gaps import hedged
 from vqmon_dashboards.catalogue.model import TONES, Kind, Panel, Unit
 from vqmon_dashboards.grafana import unfiltered
 from vqmon_dashboards.grafana.datasource import PLUGIN, Sql
@@ -107,7 +108,7 @@ def _table(panel: Panel) -> table.Panel:
 
 
 def _chart(panel: Panel) -> timeseries.Panel:
-    built = timeseries.Panel().no_value(panel.empty)
+    built = timeseries.Panel().no_value(hedged(panel))
     built.color_scheme(FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC_BY_NAME))
     if panel.unit is not Unit.SCORE:
         built.axis_soft_min(0)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from vqmon.errors import VqmonError
-from vqmon_dashboards.catalogue import PANELS, VIEWS, filters, framing
+from vqmon_dashboards.catalogue import PANELS, VIEWS, filters, framing, gaps
 from vqmon_dashboards.catalogue.leads import LEADS
 from vqmon_dashboards.catalogue.model import TONES, Panel
 from vqmon_dashboards.catalogue.sql import finish
@@ -50,7 +50,9 @@ _PULSE = f"""
         )) AS changed,
         (SELECT count() > 0 FROM raw_calls) AS has_calls,
         (SELECT groupArray(notice) FROM ({NOTICES})) AS notices"""
-_STEP = finish("SELECT t_step AS step")
+_AXIS = finish(
+    f"SELECT t_step AS step, t_from AS start, t_to AS end, {gaps.FOLD_IS_BEHIND} AS is_behind"
+)
 _SELECTS = {name: framing.choices(name) for name in ("app", "model", "variant")}
 
 
@@ -93,7 +95,7 @@ def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter
     @routes.get("/page/frame")
     def frame(scope: Scope) -> dict[str, Any]:
         return {
-            "step": run(scope.fill(_STEP))[0]["step"],
+            **run(scope.fill(_AXIS))[0],
             "choices": {name: labels(scope, sql) for name, sql in _SELECTS.items()},
             "marks": [row for sql in framing.MARKS.values() for row in run(scope.fill(sql))],
         }
@@ -106,6 +108,10 @@ def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter
             name: [dimension for dimension in scope.where.values if dimension not in own.values]
             for name, own in obeyed.items()
         }
+
+    @routes.get("/page/gaps")
+    def why_empty(scope: Scope) -> dict[str, str]:
+        return gaps.explain(PANELS.values(), lambda sql: run(scope.fill(sql)))
 
     @routes.get("/page/dimensions")
     def dimensions(scope: Scope) -> list[str]:

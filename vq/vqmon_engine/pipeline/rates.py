@@ -6,17 +6,12 @@ from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
 
-from vqmon_engine.jobs import Context, Job
+from vqmon_engine.jobs import Context, Job, Windows
 from vqmon_engine.pillars.value import AppValue, ValueSettings
 from vqmon_engine.store import Store
 
 _DAY_S = 86_400
 _MOST_QUIET_DAYS = 7
-_UNRATED_HOURS = f"""
-    SELECT DISTINCT bucket FROM unit_rollup WHERE grain = 3600 AND toStartOfDay(bucket) IN (
-        SELECT bucket FROM unit_rollup
-        WHERE grain = {_DAY_S} AND (toDate(bucket), app) NOT IN (SELECT day, app FROM day_rates)
-    )"""
 
 
 def applied_value_settings(store: Store) -> dict[str, Any]:
@@ -38,10 +33,17 @@ def _share_out(context: Context) -> None:
     digest = hashlib.sha256(repr(rates).encode()).hexdigest()
     applied = {"rates": digest, "settings": settings.model_dump()}
     if applied != store.load_state("day_rates"):
-        unrated = store.column(_UNRATED_HOURS)
+        unrated = _hours_of(store, unrated_days(store))
         store.replace_rows("day_rates", "1", rates)
         store.touch("first_rates", unrated)  # scored before this, they had no imputed value
         store.save_state("day_rates", applied)
+
+
+def _hours_of(store: Store, days: list[int]) -> list[float]:
+    if not days:
+        return []
+    within = Windows(days, _DAY_S).sql("bucket")
+    return store.column(f"SELECT DISTINCT bucket FROM unit_rollup WHERE grain = 3600 AND {within}")
 
 
 def _rates(context: Context, settings: ValueSettings) -> list[dict[str, object]]:

@@ -16,7 +16,7 @@ from vqmon_engine.analysis.alerts import routes as alert_routes
 from vqmon_engine.analysis.rollouts import routes as rollout_routes
 from vqmon_engine.pillars.quality import routes as quality_routes
 from vqmon_engine.pillars.safety import routes as safety_routes
-from vqmon_engine.service import intake, login, metrics
+from vqmon_engine.service import intake, login, metrics, reports
 from vqmon_engine.service.access import QUERY_PATH, Access
 from vqmon_engine.service.ended_logins import EndedLogins
 from vqmon_engine.service.gate import Gate
@@ -50,6 +50,7 @@ def create_app(
         safety_routes.router(store, latest),
         quality_routes.router(store, latest),
         rollout_routes.router(store, settings),
+        reports.router(store, latest),
         page.router(store.rows, banner),
     ):
         app.include_router(routes)

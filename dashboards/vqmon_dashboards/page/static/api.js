@@ -28,8 +28,12 @@ async function request(path, options) {
 }
 
 /** A list in `query` repeats its parameter. */
-export const get = (path, query = {}, signal = null) =>
-  request(`${path}?${new URLSearchParams(Object.entries(query).flatMap(([name, value]) => [value].flat().map((one) => [name, one])))}`, { signal });
+const url = (path, query) =>
+  `${path}?${new URLSearchParams(Object.entries(query).flatMap(([name, value]) => [value].flat().map((one) => [name, one])))}`;
+
+export const get = (path, query = {}, signal = null) => request(url(path, query), { signal });
+
+export const file = async (path, query) => (await send(url(path, query))).blob();
 
 export const post = (path, body) =>
   request(path, {

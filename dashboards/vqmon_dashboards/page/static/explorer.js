@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { el, refill, setOptions } from "./dom.js";
+import { saveRows } from "./download.js";
 import { chip } from "./filters.js";
 import { format } from "./format.js";
 import { Card } from "./panels.js";
@@ -113,7 +114,8 @@ export class Explorer extends Card {
     const resettable = SEARCH.filter((name) => name !== "conversations");
     refill(this.tabs, tab("Root calls", false), tab("Conversations", true),
       TRAITS.filter(param).map((name) => chip(TRAIT_NAMES[name], param(name), () => go({ [name]: "" }))),
-      resettable.some(param) && el("a.reset", { ...linkTo(cleared(resettable)), "data-key": "reset" }, "Clear the search"));
+      resettable.some(param) && el("a.reset", { ...linkTo(cleared(resettable)), "data-key": "reset" }, "Clear the search"),
+      this.save);
   }
 
   async fetch(query, signal) {
@@ -124,10 +126,19 @@ export class Explorer extends Card {
     return found;
   }
 
+  isEmpty() {
+    return false; // it has words of its own for a search that finds nothing
+  }
+
+  download() {
+    saveRows(isOn("conversations") ? "conversations" : "calls", this.frame.rows.rows, (column) => (column === "ts" ? "time" : ""));
+  }
+
   redraw() {
     if (!this.frame) return;
     const { rows, more, is_an_id } = this.frame.rows, talks = isOn("conversations");
     const shape = { title: talks ? "Conversations" : "Root calls", unit: "text", units: UNITS, opens: talks ? "transcript" : "call" };
+    this.save.hidden = !rows.length;
     refill(this.body,
       is_an_id && el("p.note", "That is the id of a call. ", el("a", { ...linkTo(detail("call", param("text").trim())), "data-key": "named" }, "Open it"), ", whatever the range and the filters."),
       rows.length ? sortable(table(shape, rows.map((row) => line(row, talks))))

@@ -8,6 +8,7 @@ import { refreshDetail, showDetail, wireDetails } from "./details.js";
 import { byId, el, refill } from "./dom.js";
 import { Explorer } from "./explorer.js";
 import { Card } from "./panels.js";
+import { showPeriod } from "./period.js";
 import { offerSignOut } from "./session.js";
 import { FILTERS, SEARCH, cleared, detail, linkTo, param, scope, wheres } from "./state.js";
 import { setTones } from "./tables.js";
@@ -69,21 +70,25 @@ async function load() {
   // What went wrong on the way in shows under Pipeline, even before the first call is stored.
   byId("welcome").hidden = Boolean(pulse.has_calls);
   byId("content").hidden = !query || (!pulse.has_calls && view.id !== "pipeline");
-  if (!byId("content").hidden) {
+  if (byId("content").hidden) showPeriod(query, null);
+  else {
     const framing = get("page/frame", query, signal).then((frame) => {
       showFilters((choices = frame.choices));
+      showPeriod(query, frame);
       return { ...query, step: frame.step, marks: frame.marks };
     });
     framing.catch(() => {}); // each chart reports it
     const isFiltered = FILTERS.some(param) || wheres().length > 0;
     const unfiltered = isFiltered ? get("page/unfiltered", query, signal) : Promise.resolve({});
     unfiltered.catch(() => {}); // each card reports it
+    let gaps; // asked for only if a panel is empty
     await Promise.all(cards.map(async (card) => {
       try {
         const rows = await card.fetch(query, signal);
         const ignored = (await unfiltered)[card.panel.id] ?? [];
         const frame = card.isChart ? await framing : {};
-        if (!signal.aborted) await card.show(rows, frame, ignored);
+        const gap = card.isEmpty(rows) ? (await (gaps ??= get("page/gaps", query, signal)))[card.panel.id] : undefined;
+        if (!signal.aborted) await card.show(rows, { ...frame, gap }, ignored);
       } catch (error) {
         if (!signal.aborted) card.fail(error);
       }

@@ -3,6 +3,7 @@
 import { get } from "./api.js";
 import { drawChart, releaseCharts, toSeries } from "./charts.js";
 import { el, refill } from "./dom.js";
+import { saveRows } from "./download.js";
 import { format } from "./format.js";
 import { leadOf } from "./leads.js";
 import { linkTo } from "./state.js";
@@ -10,11 +11,11 @@ import { withStop } from "./rollouts.js";
 import { table } from "./tables.js";
 
 const DRAW = {
-  stat(panel, [row]) {
+  stat(panel, [row], gap) {
     const known = (row?.value ?? null) !== null;
     return [
       el(`p.figure.${known ? "" : "unknown"}.${panel.unit === "text" ? "words" : ""}`, known ? format(row.value, panel.unit) : "Unknown"),
-      el("p.note", row?.note || (!known && panel.empty)),
+      el("p.note", gap || row?.note || (!known && panel.empty)),
       row?.warning && el("p.caution", row.warning),
     ];
   },
@@ -43,9 +44,10 @@ export class Card {
     this.toggle = this.isChart && el("button.quiet", {
       type: "button", "aria-pressed": false, "aria-label": `Data of ${panel.title}`, click: () => this.flip(),
     }, "Data");
+    this.save = el("button.quiet", { type: "button", hidden: "", "aria-label": `CSV of ${panel.title}`, click: () => this.download() }, "CSV");
     const head = el("div.head",
       el("div", el("h2", { title: panel.question }, panel.title), panel.kind !== "stat" && el("p", panel.question)),
-      this.toggle);
+      el("div.tools", this.toggle, panel.kind !== "stat" && this.save));
     const attributes = { "data-panel": panel.id, "aria-label": panel.title, "aria-busy": true };
     this.node = panel.kind === "notice"
       ? el("section.notice", attributes, this.body, this.unfiltered)
@@ -64,12 +66,23 @@ export class Card {
     return get(`page/panels/${this.panel.id}`, query, signal);
   }
 
-  /** `ignored` are the filtered dimensions that the panel cannot obey. */
+  /** Whether it has nothing to show, where someone would ask why. */
+  isEmpty(rows) {
+    if (this.panel.kind === "stat") return (rows[0]?.value ?? null) === null || (this.panel.unit === "count" && !rows[0].value);
+    return this.panel.kind !== "notice" && !(this.isChart ? toSeries(this.panel, rows) : rows).length;
+  }
+
+  download() {
+    const { id, unit, units } = this.panel;
+    saveRows(id, this.frame.rows, (column) => (column === "time" ? "time" : (units[column] ?? unit)));
+  }
+
+  /** `frame.gap` says why it is empty, if that is known. `ignored` are the filtered dimensions that the panel cannot obey. */
   async show(rows, frame, ignored) {
     this.unfiltered.textContent = ignored.length ? `Not filtered by ${ignored.join(" or ")}` : "";
     // Drawing again would disturb a hover or a selection, so do it only for a visible change.
     const axis = this.isChart && [frame.start, frame.end].map((time) => Math.floor(time / frame.step));
-    const key = JSON.stringify([rows, axis, this.isChart && frame.marks, location.search]);
+    const key = JSON.stringify([rows, axis, this.isChart && frame.marks, frame.gap, location.search]);
     this.frame = { ...frame, rows };
     if (key !== this.key) {
       this.key = key;
@@ -82,19 +95,21 @@ export class Card {
     if (!this.frame) return;
     const { panel, frame } = this;
     const series = this.isChart && toSeries(panel, frame.rows);
-    if (series) this.toggle.hidden = !series.length;
+    const empty = panel.kind !== "stat" && !(series || frame.rows).length;
+    this.save.hidden = empty;
+    if (series) this.toggle.hidden = empty;
     if (series?.length && !this.asTable) return drawChart(this.body, panel, series, frame);
     releaseCharts(this.body);
-    const empty = panel.kind !== "stat" && !(series || frame.rows).length;
     this.node.hidden = empty && panel.kind === "notice";
-    if (empty) return refill(this.body, el("p.empty", panel.empty));
+    if (empty) return refill(this.body, el("p.empty", frame.gap ?? panel.empty));
     const shape = { ...panel, step: frame.step, units: { ...panel.units, time: "time", series: "text" } };
-    refill(this.body, this.isChart ? table(shape, frame.rows) : DRAW[panel.kind](panel, frame.rows));
+    refill(this.body, this.isChart ? table(shape, frame.rows) : DRAW[panel.kind](panel, frame.rows, frame.gap));
   }
 
   fail(error) {
     this.key = this.frame = null;
     this.node.hidden = false;
+    this.save.hidden = true;
     releaseCharts(this.body);
     refill(this.body, el("p.failure", { role: "alert" }, error.message));
     this.node.setAttribute("aria-busy", false);

@@ -13,11 +13,11 @@ from vqmon_engine.analysis.score.settings import VqSettings
 from vqmon_engine.analysis.score.utility import STAGES, UtilityModel
 from vqmon_engine.jobs import Context, Job, Windows
 from vqmon_engine.pillars.value import ValueSettings
+from vqmon_model.measures import MOST_SCORED
 
 _HOUR_S = 3600
 _SPAN_S = 24 * _HOUR_S
 _HOURS_AT_ONCE = 120
-MOST_SERIES = 200
 
 
 def _note(context: Context, windows: Windows) -> None:
@@ -104,7 +104,7 @@ def _series(found: tallies.Tallies) -> list[tuple[tuple[str, ...], Any]]:
     units = tallies.named(found.matrix)["units"]
     series = [(choice, np.array(cells)) for choice, cells in members.items()]
     series.sort(key=lambda item: (sum(map(bool, item[0])), -units[item[1]].sum(), item[0]))
-    return series[:MOST_SERIES]
+    return series[:MOST_SCORED]
 
 
 job = Job("score", _note, tick=_score, lane="watch", every_s=120, eager=True, rest=20)

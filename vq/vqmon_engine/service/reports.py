@@ -1,0 +1,30 @@
+"""`GET /api/report`: what `vqmon report --html` writes, for the page's range and filters."""
+
+import threading
+from collections.abc import Callable
+
+from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse
+
+from vqmon.settings import Settings
+from vqmon_dashboards.page.routes import Scope
+from vqmon_engine.store import Store
+
+# Only ever saved: it holds scripts, which must not run with the page's login.
+_HEADERS = {"Content-Disposition": 'attachment; filename="vqmon-report.html"'}
+
+
+def router(store: Store, latest: Callable[[], Settings]) -> APIRouter:
+    routes = APIRouter()
+    one_at_a_time = threading.Lock()  # a report reads far more than a panel
+
+    @routes.get("/api/report")
+    def report(scope: Scope) -> Response:
+        from vqmon_engine.report.build import build_report  # slow to import
+        from vqmon_engine.report.page import render
+
+        with one_at_a_time:
+            found = build_report(store, latest(), scope.start, scope.end, where=scope.where)
+        return HTMLResponse(render(found), headers=_HEADERS)
+
+    return routes
