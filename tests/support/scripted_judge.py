@@ -20,7 +20,7 @@ def scripted_judge(script):
             system, user = (message["content"] for message in body["messages"])
             request = SimpleNamespace(
                 path=self.path, headers=self.headers, body=body, model=body["model"],
-                system=system, user=user, data=json.loads(user),
+                system=system, user=user, data=json.loads(user) if user[:1] == "{" else None,
             )  # fmt: skip
             judge.requests.append(request)
             answer = judge.script(request)

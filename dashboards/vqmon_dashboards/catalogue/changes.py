@@ -26,3 +26,18 @@ ADVICE_NOTES = Panel(
         WHERE a.rank = 1 AND (notEmpty(a.notes) OR a.ts < now() - 86400)"""),
     width=24, empty="Nothing to note.",
 )  # fmt: skip
+
+REPLAYS = Panel(
+    "replays", Kind.TABLE, "Replays",
+    "How did a candidate answer real prompts? On the built-in page, a row opens its answers.",
+    Unit.TEXT,
+    sql.finish(f"""
+        SELECT r.id AS id, r.candidate AS "Candidate", r.baseline AS "Baseline",
+            r.filters AS "Only", r.started AS "Started", r.state AS "State", r.calls AS "Calls",
+            r.spent_usd AS "Spent", r.summary AS "Found"
+        FROM replays AS r FINAL WHERE {sql.between("r.started")}
+        ORDER BY r.started DESC, r.id LIMIT 20"""),
+    width=24, opens="replay",
+    units={"Started": Unit.TIME, "State": Unit.STATE, "Calls": Unit.COUNT, "Spent": Unit.USD},
+    empty="No replay began in this range. vqmon replay tries a model on stored prompts.",
+)  # fmt: skip

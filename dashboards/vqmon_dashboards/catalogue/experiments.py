@@ -1,6 +1,6 @@
 """Experiments."""
 
-from vqmon_dashboards.catalogue import sql
+from vqmon_dashboards.catalogue import changes, sql
 from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_model.notation import METRICS
 
@@ -113,6 +113,7 @@ VIEW = View("experiments", "Experiments", "Which arm should ship?", (
             ORDER BY "Arm", r.role = 'primary' DESC, "Metric" LIMIT 200"""),
         width=24, units={**_WORDS, "Result": Unit.STATE}, empty=_NONE,
     ),
+    changes.REPLAYS,
     Panel(
         "leaderboard", Kind.TABLE, "Leaderboard",
         "Which wins head to head? Elo ratings with 95% intervals, whatever the range. "

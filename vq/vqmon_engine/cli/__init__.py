@@ -40,6 +40,7 @@ _TASKS = {
     },
     "Decide on a change": {
         "advise": "Rank changes by the dollars and carbon that they would save.",
+        "replay": "Send real prompts to a candidate, and compare the answers.",
         "ab": "Compare an experiment's arms, and say whether to ship.",
         "rollout": "Give an arm to more users as its guardrails pass.",
         "leaderboard": "Rank models and variants by preference.",

@@ -3,8 +3,10 @@
 from vqmon_dashboards.page.details.alert import alert, drift
 from vqmon_dashboards.page.details.call import call
 from vqmon_dashboards.page.details.incident import incident
+from vqmon_dashboards.page.details.replay import replay
 from vqmon_dashboards.page.details.transcript import transcript
 
 DETAILS = {
     "call": call, "transcript": transcript, "incident": incident, "alert": alert, "drift": drift,
+    "replay": replay,
 }  # fmt: skip

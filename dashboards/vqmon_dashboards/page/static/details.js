@@ -5,12 +5,13 @@ import { post } from "./api.js";
 import { call } from "./call.js";
 import { byId, el, refill } from "./dom.js";
 import { incident } from "./incident.js";
+import { replay } from "./replay.js";
 import { review } from "./review.js";
 import { DETAILS, detail, go, param } from "./state.js";
 import { transcript } from "./transcript.js";
 
 // Each takes the id and { action, answer }, and gives [title, content]. `answer` is the server's to the last action.
-const KINDS = { call, transcript, incident, alert, drift, review: async () => ["Review queue", await review()] };
+const KINDS = { call, transcript, incident, alert, drift, replay, review: async () => ["Review queue", await review()] };
 
 const dialog = byId("detail");
 const SHARED = ["incident", "alert"]; // a colleague may change these while they are open

@@ -1,7 +1,7 @@
 // All that the page shows is named in its URL.
 
 export const FILTERS = ["app", "model", "variant"]; // these have a parameter each; the others go in `where`
-export const DETAILS = ["call", "transcript", "incident", "alert", "drift", "review"];
+export const DETAILS = ["call", "transcript", "incident", "alert", "drift", "replay", "review"];
 export const LIMITS = ["score", "cost", "latency"];
 export const TRAITS = ["in_incident", "finish", "fault", "rule", "rubric"];
 // What only the Calls view obeys.

@@ -11,13 +11,12 @@ from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.analysis.advice.trials import rollout
 from vqmon_engine.analysis.advice.workloads import Workload
 from vqmon_engine.pillars.cost import caches
+from vqmon_engine.pillars.quality.golden import CHARS_A_TOKEN, WEIGHT
 from vqmon_engine.store import Row, Store
 from vqmon_engine.wording import percent
 
 # A conversation, or the steps of one call.
 THREAD = "multiIf(conversation != '', conversation, parent_id != '', parent_id, id)"
-WEIGHT = "1 / coalesce(nullIf(sample_rate, 0), 1)"
-_CHARS_A_TOKEN = 4
 _LEAST_FOLLOW_UPS = 20
 _GROWING_SHARE = 0.9  # of follow-ups, in an app that appends to its history
 _MOST_THREADED = 1_000_000  # requests sorted at once; beyond that, a share of the threads
@@ -28,12 +27,12 @@ SELECT
     min(text) AS one, max(text) AS other, sum({WEIGHT}) AS weight, count() AS seen,
     sum(weight) OVER () AS all_weight, min(input_tokens) AS fewest,
     min(input_tokens - if(system_text IS NULL, 0, lengthUTF8(coalesce(input_text, ''))
-        + lengthUTF8(coalesce(context_text, ''))) / {_CHARS_A_TOKEN}) AS rest
+        + lengthUTF8(coalesce(context_text, ''))) / {CHARS_A_TOKEN}) AS rest
 FROM (
     SELECT *, concat(coalesce(system_text || '\\n', ''), coalesce(input_text, '')) AS text
     FROM call_events WHERE %s AND sampled AND input_tokens > 0 AND text != ''
 )
-GROUP BY cityHash64(leftUTF8(text, {caches.SIZES[0] * _CHARS_A_TOKEN}))
+GROUP BY cityHash64(leftUTF8(text, {caches.SIZES[0] * CHARS_A_TOKEN}))
 ORDER BY weight DESC, one LIMIT 50"""
 
 _SECONDS = """
@@ -125,7 +124,7 @@ def _shared_starts(
 def _common_start(row: Row) -> tuple[float, bool]:
     """Its tokens, and whether it runs on past the stored text."""
     common = os.path.commonprefix([row["one"], row["other"]])  # noqa: RUF071 (texts, not paths)
-    tokens = min(len(common) / _CHARS_A_TOKEN, row["fewest"])
+    tokens = min(len(common) / CHARS_A_TOKEN, row["fewest"])
     is_cut = f"{CUT_MARK}\n" in common and row["rest"] > tokens
     return (row["rest"] if is_cut else tokens), is_cut
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from vqmon._calls.text import CUT_MARK
-from vqmon_engine.analysis.advice.caching import THREAD, WEIGHT
+from vqmon_engine.analysis.advice.caching import THREAD
 from vqmon_engine.analysis.advice.plans import Change, Plan, Repeats
 from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.analysis.advice.trials import rollout
 from vqmon_engine.analysis.advice.workloads import Workload
-from vqmon_engine.pillars.quality.golden import MEDIA_NOTE, PLACEHOLDER
+from vqmon_engine.pillars.quality.golden import MEDIA_NOTE, PLACEHOLDER, WEIGHT
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import literal
 from vqmon_engine.wording import percent

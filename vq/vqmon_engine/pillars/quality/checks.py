@@ -22,20 +22,26 @@ _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, La
 
 def check(context: Context, windows: Windows) -> None:
     store = context.store
-    rules = context.settings.section("quality", QualitySettings).rules
-    for name, rule in rules.items():
-        _try_pattern(store, name, rule)
+    checked, failed = rule_columns(context) or (_those({}), _those({}))
     replies = f"FROM raw_calls FINAL WHERE {windows.calls()} AND output_text IS NOT NULL"
     unhealthy = _text_health(store, replies)
     health = {problem: f"id IN {literal(ids)}" for problem, ids in unhealthy.items()}
-    checked = {name: _applies(rule) for name, rule in rules.items()}
-    failed = {name: f"{checked[name]} AND NOT ({_passes(rule)})" for name, rule in rules.items()}
     version = store.new_version("call_checks")
     # Nothing is swept: a call whose text has expired keeps the results that it had.
     store.execute(f"""
         INSERT INTO call_checks (ts, id, text_health, rules_checked, rules_failed, version)
-        SELECT ts, id, {_those(health)}, {_those(checked)}, {_those(failed)}, {version}
+        SELECT ts, id, {_those(health)}, {checked}, {failed}, {version}
         {replies}""")
+
+
+def rule_columns(context: Context) -> tuple[str, str] | None:
+    """SQL for the rules that apply to a call, and for those that it fails. None without rules."""
+    rules = context.settings.section("quality", QualitySettings).rules
+    for name, rule in rules.items():
+        _try_pattern(context.store, name, rule)
+    checked = {name: _applies(rule) for name, rule in rules.items()}
+    failed = {name: f"{checked[name]} AND NOT ({_passes(rule)})" for name, rule in rules.items()}
+    return (_those(checked), _those(failed)) if rules else None
 
 
 def _text_health(store: Store, replies: str) -> dict[str, list[str]]:

@@ -14,6 +14,9 @@ from vqmon_model.facts import PROBLEMS
 # What stands in stored text for a redacted value, and for an image or a file.
 PLACEHOLDER = r"\[[A-Z][A-Z0-9_]+\]"
 MEDIA_NOTE = r"\[(?:image|audio|video|file)\]|\[[\w.+/-]+, (?:over )?[\d,]+ bytes\]"
+# How many calls a sampled one stands for.
+WEIGHT = "1 / coalesce(nullIf(sample_rate, 0), 1)"
+CHARS_A_TOKEN = 4  # about, in English
 _TEXTS = ("system_text", "context_text", "input_text", "output_text")
 _SPARES = 4  # candidates read for each place, as some turn out to be near-duplicates
 _ALIKE = 0.8  # the share of words that two prompts must have in common to count as one
@@ -35,9 +38,9 @@ SELECT
     s.categories AS findings, f.score AS score,
     sipHash64(c.app, c.name, c.gist) AS prompt
 FROM (
-    SELECT ts, id, app, name, 1 / coalesce(nullIf(sample_rate, 0), 1) AS weight,
+    SELECT ts, id, app, name, {WEIGHT} AS weight,
         replaceRegexpAll(lowerUTF8(assumeNotNull(input_text)), '[^\\\\pL]+', ' ') AS gist
-    FROM call_events WHERE {_SAMPLED} AND is_root AND input_text != ''
+    FROM call_events WHERE {_SAMPLED} AND %s AND input_text != ''
 ) AS c
 LEFT JOIN (
     SELECT ts, id, health, rules_failed FROM call_health
@@ -58,16 +61,22 @@ _Row = dict[str, Any]
 
 
 def golden_set(
-    store: Store, start: float, end: float, app: str | None, size: int, seed: int = 0
+    store: Store,
+    start: float,
+    end: float,
+    app: str | None,
+    size: int,
+    seed: int = 0,
+    among: str = "is_root",
 ) -> list[_Row]:
-    """Up to `size` root calls, spread evenly over app, function and outcome."""
+    """Up to `size` calls that meet `among`, spread evenly over app, function and outcome."""
     scope = {"start": start, "end": end, "app": app or ""}
     candidates = store.rows(
         f"""
         SELECT *, toUnixTimestamp64Micro(ts) AS ts_us FROM (
             SELECT *, sum(weight) OVER (PARTITION BY app, name, outcome) AS stratum_calls,
                 sipHash64({{seed:Int64}}, id) AS draw
-            FROM ({_CALLS}) ORDER BY draw LIMIT 1 BY prompt, outcome
+            FROM ({_CALLS % among}) ORDER BY draw LIMIT 1 BY prompt, outcome
         )
         ORDER BY draw LIMIT {size * _SPARES} BY app, name, outcome""",
         seed=seed,
@@ -112,12 +121,12 @@ def _distinct(rows: Iterator[_Row]) -> Iterator[_Row]:
     for row in rows:
         words = set(_WORD.findall(row["input_text"].casefold())) or {row["input_text"]}
         others = kept[row["app"], row["name"]]
-        if not any(_are_alike(words, other) for other in others):
+        if not any(are_alike(words, other) for other in others):
             others.append(words)
             yield row
 
 
-def _are_alike(one: set[str], other: set[str]) -> bool:
+def are_alike(one: set[str], other: set[str]) -> bool:
     shared = len(one & other)
     return shared >= _ALIKE * (len(one) + len(other) - shared)
 

@@ -153,15 +153,10 @@ def _questions(
             versus = other["call_id"], other["output_chars"]
             for item, a, b, read in (
                 ("first", ours, theirs, verdicts.read_pair),
-                ("second", theirs, ours, _read_swapped),
+                ("second", theirs, ours, verdicts.read_swapped),
             ):
                 material = {**shared, "reply_a": a, "reply_b": b}
                 yield _Question(item, verdicts.PAIR_INSTRUCTIONS, material, read, *versus)
-
-
-def _read_swapped(answer: str | None) -> float | None:
-    verdict = verdicts.read_pair(answer)
-    return None if verdict is None else 1 - verdict
 
 
 job = Job(

@@ -39,14 +39,14 @@ class QualitySettings(Section):
     rules: dict[_Name, Rule] = Field(default_factory=dict)
 
 
-def _http_url(url: str) -> str:
+def http_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("give the base URL, such as http://localhost:8000/v1")
     return url
 
 
-_Url = Annotated[str, AfterValidator(_http_url)]
+_Url = Annotated[str, AfterValidator(http_url)]
 
 
 class Panelist(Section):

@@ -38,6 +38,12 @@ def read_pair(answer: str | None) -> float | None:
     return _read(answer, _FIRST_SECOND)
 
 
+def read_swapped(answer: str | None) -> float | None:
+    """The same for the reply shown second."""
+    verdict = read_pair(answer)
+    return None if verdict is None else 1 - verdict
+
+
 def _read(answer: str | None, meanings: Mapping[str, float]) -> float | None:
     text = answer or ""
     if thinking := _THINKING.match(text):

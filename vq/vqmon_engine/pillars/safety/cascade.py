@@ -40,7 +40,7 @@ _failed_loads: dict[str, tuple[float, str]] = {}
 class Cascade:
     """For one run of the job. A part that cannot be loaded is left out, and named in `problems`."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, with_judge: bool = True) -> None:
         options = context.settings.section("safety", SafetySettings)
         self.problems: list[str] = []
         self._warned: set[str] = set()
@@ -57,7 +57,7 @@ class Cascade:
         self.most_checks = options.checks_per_run(with_harm_model=bool(harm_model))
         if options.moderation:
             self._models.append(ModerationTier(options.moderation))
-        self._judge = self._load_judge(context) if options.judge else None
+        self._judge = self._load_judge(context) if options.judge and with_judge else None
         parts = [*self._detectors, *(tier.name for tier in self._models), bool(self._judge)]
         # Differs when a check could come out otherwise, so that `compute --since` does it again.
         self.setup = zlib.crc32(repr((parts, options.classifiers)).encode())
