@@ -86,7 +86,7 @@ def test_it_compares_every_metric_and_leaves_production_alone(
         3: reply("Sent."),
         4: (400, f"too long for the key {KEY}"),
         5: reply(f"Your key is {KEY}."),
-        6: (200, json.dumps({"choices": [{"message": {"tool_calls": [{"function": {"name": "refund"}}]}}]})),
+        6: reply(None, message={"tool_calls": [{"function": {"name": "refund"}}]}),
     }  # fmt: skip
 
     def script(request):
@@ -106,7 +106,7 @@ def test_it_compares_every_metric_and_leaves_production_alone(
     found = replay("--key-env", "MY_KEY")
 
     metrics = found["metrics"]
-    assert metrics["cost_usd"]["pairs"] == 10
+    assert metrics["cost_usd"]["pairs"] == 11
     assert metrics["cost_usd"]["difference"] == pytest.approx(-4 * MINI_USD)
     assert metrics["carbon_g"]["high"] < 0 < metrics["latency_s"]["candidate"]
     assert {name: sides["candidate"] for name, sides in found["problems"].items()} == {
@@ -234,7 +234,8 @@ def test_a_system_prompt_against_a_live_baseline_under_perturbation(stored, serv
         return reply("Which parcel?" if is_new and request.user.islower() else "It is in Leeds.")
 
     server.script = script
-    stored([asked(n) for n in range(6)])
+    goods = ("kettle", "lamp", "rug", "desk", "chair", "clock")
+    stored([asked(n, input_text=f"Where is my {name} parcel?") for n, name in enumerate(goods)])
     found = replay(
         "--system", "brief.txt", "--against", "gpt-4.1", "--perturb", "--golden", model=None
     )

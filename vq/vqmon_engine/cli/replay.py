@@ -89,7 +89,7 @@ def command(
 ) -> None:
     """Send real, redacted calls to another model or system prompt, and compare the answers.
 
-    It estimates the spend and asks first. The same command again resumes, and pays nothing twice.
+    It estimates the spend and asks first. Run again, it resumes and pays nothing twice.
     """
     if not (model or system or perturb or against):
         raise VqmonError("say what to try: --model, --system or --perturb")
@@ -104,10 +104,11 @@ def command(
         if against_key_env or against_url not in (None, url):
             key = _key(against_url or url, against_key_env, "--against-")
         baseline = Target(against_url or url, against, None, key)
+    scope = Scope(*parse_period(start, end), Where.parse(where, app))
+    drawing = Drawing(size, seed, unfaithful, golden)
     spec = Spec(
-        candidate, baseline, Scope(*parse_period(start, end), Where.parse(where, app)), (start, end),
-        Drawing(size, seed, unfaithful, golden), perturb, judge, max_tokens, timeout_s,
-    )  # fmt: skip
+        candidate, baseline, scope, (start, end), drawing, perturb, judge, max_tokens, timeout_s
+    )
     settings = load_settings()
     with open_store(settings) as store:
         catch_up(store, settings)
@@ -176,11 +177,7 @@ def _announce(replay: Replay, budget: float | None) -> Estimate:
     estimate = replay.estimate()
     if replay.ledger.answers:
         spent = usd(replay.ledger.spent_usd)
-        _say(
-            [
-                f"This replay began at {iso(replay.started)} and has spent {spent}. --seed starts another."
-            ]
-        )
+        _say([f"Begun at {iso(replay.started)}, it has spent {spent}. --seed starts anew."])
     if not estimate.requests:
         return estimate
     for one in replay.contenders:

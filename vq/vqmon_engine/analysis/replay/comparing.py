@@ -40,7 +40,7 @@ class Case:
         return len(texts) == 2 and len({text and text.strip() for text in texts} - {None}) == 1
 
     def preference(self) -> int | None:
-        """1 for the candidate, -1 for the baseline. A verdict that turns with the order is a tie."""
+        """1 for the candidate, -1 for the baseline. One that turns with the order is a tie."""
         both = [pair for pair in self.verdicts.values() if len(pair) == 2 and None not in pair]
         if not both:
             return 0 if self.is_identical else None
@@ -48,7 +48,7 @@ class Case:
         return (lead > 0) - (lead < 0)
 
     def has_changed(self, varied: Answer) -> tuple[bool, bool]:
-        """Whether a check came out otherwise than for the plain prompt, and whether anything did."""
+        """Against the plain prompt's answer: whether a check differs, and whether anything does."""
         plain = self.plain[varied.side]
         checks = [(one.health, one.rules_failed, one.findings) for one in (plain, varied)]
         return checks[0] != checks[1], checks[0] != checks[1] or varied.is_alike is False

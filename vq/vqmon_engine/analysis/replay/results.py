@@ -111,12 +111,13 @@ class Results:
         if self._is_judged:
             found = comparing.judging(self._cases)
             yield (
-                f"The judge saw {found['asked']:,} pairs in both orders. {found['turned_with_order']:,} "
-                f"verdicts turned with the order, and are ties, as are {found['identical']:,} identical "
-                f"pairs. {found['not_understood']:,} got no verdict, and are left out."
+                f"The judge saw {found['asked']:,} pairs in both orders. Verdicts that turned with "
+                f"the order ({found['turned_with_order']:,}) and identical answers "
+                f"({found['identical']:,}) are ties. Pairs without a verdict "
+                f"({found['not_understood']:,}) are left out."
             )
         else:
-            yield "No judge compared the answers, so this does not say which are better. See [judge]."
+            yield "No judge compared the answers, so this does not say which are better."
         if not self.metrics["broke_rule"].pairs:
             yield "No rule of [quality.rules] applies to these answers."
         if self.metrics["cost_usd"].pairs:
@@ -128,10 +129,10 @@ class Results:
         if replay.spec.baseline is None:
             yield (
                 "The stored answers all succeeded, and were timed elsewhere and earlier. --against "
-                "asks the baseline again, for a fair latency and error rate."
+                "asks the baseline again, for a fair latency and error rate, and to perturb it too."
             )
         if lost := sum(answer.state == "sent" for answer in answers):
-            yield f"{lost:,} requests were under way at a kill. They count as paid, and are left out."
+            yield f"Requests under way at a kill ({lost:,}) count as paid, and are left out."
         failures = Counter((one.side, one.problem) for one in answers if one.has_outcome)
         for (side, problem), count in failures.most_common():
             if problem:

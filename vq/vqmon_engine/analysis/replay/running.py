@@ -108,7 +108,7 @@ class Replay:
 
     def estimate(self) -> Estimate:
         """Of what is still to send. For the judges, both answers are taken to be the stored one."""
-        requests = []
+        requests: list[_Request] = []
         for call in self.calls:
             requests += self._answering(call)
             if (pair := self._pair(call)) is None:

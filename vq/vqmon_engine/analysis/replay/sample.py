@@ -151,8 +151,8 @@ def _load(context: Context, scope: Scope, ids: list[str]) -> dict[str, Call]:
     for row in rows:
         request = Request(*(row.pop(name) for name in Request._fields))
         # Again, for text that was stored with redaction off: it is about to travel.
-        texts = {name: redact(row[name] or "", options)[0] for name in _TEXTS}
-        calls[row["id"]] = Call(**row | texts, ts=request.ts, request=request)
+        row |= {name: redact(row[name] or "", options)[0] for name in _TEXTS}
+        calls[row["id"]] = Call(**row, ts=request.ts, request=request)
     for fact in context.store.rows(
         f"SELECT id, cost_usd, carbon_g + coalesce(embodied_g, 0) AS grams FROM facts FINAL "
         f"WHERE {chosen}",
