@@ -85,11 +85,8 @@ def main(options):
         with serving(source, options.candidate) as client:
             command = [Path(sys.executable).with_name("vqmon"), "replay", "--yes"]
             target = ["--url", str(client.base_url), "--model", options.candidate]
-            for more in (
-                f"--size {options.size}",
-                f"--size {options.perturbed} --seed 1 --perturb",
-            ):
-                subprocess.run([*command, *target, *more.split()], check=True)
+            more = ["--size", str(options.size), *["--perturb"] * options.perturb]
+            subprocess.run([*command, *target, *more], check=True)
 
 
 if __name__ == "__main__":
@@ -98,6 +95,6 @@ if __name__ == "__main__":
     parser.add_argument("--baseline", default="Q8_0")
     parser.add_argument("--candidate", default="Q4_0")
     parser.add_argument("--size", type=int, default=len(PROMPTS))
-    parser.add_argument("--perturbed", type=int, default=10)
+    parser.add_argument("--perturb", action="store_true", help="five times as many requests")
     parser.add_argument("--home", type=os.path.abspath, help="keep the store here, for the page")
     main(parser.parse_args())

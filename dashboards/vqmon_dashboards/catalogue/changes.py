@@ -9,10 +9,11 @@ ADVICE = Panel(
     "and none says that quality will hold. vqmon advise lists all.",
     Unit.TEXT,
     sql.finish(f"""
-        SELECT concat(a.target, ': ', a.change) AS "Change", a.saving_usd AS "Dollars",
-            a.saving_g AS "Carbon", a.assumption AS "Assumes", a.test AS "Test"
+        SELECT concat(a.target, ': ', a.change) AS "Change",
+            a.saving_usd AS "Dollars a month", a.saving_g AS "Carbon a month",
+            a.assumption AS "Assumes", a.test AS "Test"
         FROM advice AS a FINAL WHERE {sql.chosen("a", "app", "model")} ORDER BY a.rank LIMIT 5"""),
-    width=24, units={"Dollars": Unit.USD, "Carbon": Unit.GRAMS},
+    width=24, units={"Dollars a month": Unit.USD, "Carbon a month": Unit.GRAMS},
     empty="No change worth making was found in the last 7 days. vqmon advise says what it lacks.",
 )  # fmt: skip
 

@@ -41,4 +41,7 @@ def test_the_file_has_no_repeats_and_no_personal_data(store, cli):
     text = Path("golden.jsonl").read_text()
     assert len([json.loads(line) for line in text.splitlines()]) == 3
     assert "ann" not in text
+    period = ("--from", T0, "--to", T0 + 60)
+    assert cli("golden", *period, "--where", "user=ann").stdout == text
+    cli("golden", *period, "--where", "user=bob", code=2)
     assert "has a prompt on record" in cli("golden", "--app", "none", code=2).stderr

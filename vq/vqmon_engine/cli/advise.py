@@ -11,6 +11,7 @@ from rich.text import Text
 
 from vqmon_engine.analysis.advice.ranking import NO_PROMISE, Advice, Report, advise
 from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.cli._filters import parse_where, warn_if_none
 from vqmon_engine.cli._tables import printable
 from vqmon_engine.cli.compute import catch_up
 from vqmon_engine.cli.shell import App, Filters, From, Json, To, out, print_json
@@ -19,7 +20,6 @@ from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
 from vqmon_engine.times import iso, parse_period
 from vqmon_engine.wording import mass, percent, usd
-from vqmon_model.where import Where
 
 
 class Rank(StrEnum):
@@ -46,10 +46,11 @@ def command(
 
     It reads the last 7 days of stored traffic by default, and sends no request.
     """
-    scope = Scope(*parse_period(start, end), Where.parse(where, app))
     settings = load_settings()
+    scope = Scope(*parse_period(start, end), parse_where(where, app, settings))
     with open_store(settings) as store:
         catch_up(store, settings)
+        warn_if_none(store, scope.where, scope.start, scope.end)
         context = Context(store, settings, time.time())
         report = advise(
             context, scope, by_carbon=rank is Rank.CARBON, model=model, zones=zone or ()

@@ -9,8 +9,9 @@ import msgspec
 import typer
 
 from vqmon.errors import VqmonError
+from vqmon_engine.cli._filters import parse_where
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, From, To, err
+from vqmon_engine.cli.shell import App, Filters, From, To, err
 from vqmon_engine.pillars.quality.golden import golden_set
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
@@ -27,6 +28,7 @@ def command(
     start: From = None,
     end: To = None,
     app: App = None,
+    where: Filters = None,
 ) -> None:
     """Export real, redacted calls as JSON Lines, for offline regression tests.
 
@@ -34,13 +36,14 @@ def command(
     """
     since, until = parse_period(start, end, "30d")
     settings = load_settings()
+    roots = f"is_root AND {parse_where(where, None, settings).sql('calls')}"
     with open_store(settings) as store:
         catch_up(store, settings)
-        calls = golden_set(store, since, until, app, size, seed)
+        calls = golden_set(store, since, until, app, size, seed, roots)
     if not calls:
         raise VqmonError(
             f"no root call from {iso(since)} to {iso(until)} has a prompt on record. "
-            "Check --from, --to and --app, and that VQMON_SAMPLE_RATE is above 0."
+            "Check --from, --to, --app and --where, and that VQMON_SAMPLE_RATE is above 0."
         )
     lines = msgspec.json.Encoder().encode_lines(calls)
     if output is None:

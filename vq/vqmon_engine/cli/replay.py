@@ -19,6 +19,7 @@ from vqmon_engine.analysis.replay.contenders import MOST_SYSTEM_CHARS, Target
 from vqmon_engine.analysis.replay.results import Results, left_out
 from vqmon_engine.analysis.replay.running import Estimate, Replay, Spec
 from vqmon_engine.analysis.replay.sample import Drawing
+from vqmon_engine.cli._filters import parse_where
 from vqmon_engine.cli._sections import print_section
 from vqmon_engine.cli._tables import printable
 from vqmon_engine.cli.compute import catch_up
@@ -30,7 +31,6 @@ from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
 from vqmon_engine.times import iso, parse_period
 from vqmon_engine.wording import usd
-from vqmon_model.where import Where
 
 _BUDGET_USD = 1.0
 
@@ -104,12 +104,12 @@ def command(
         if against_key_env or against_url not in (None, url):
             key = _key(against_url or url, against_key_env, "--against-")
         baseline = Target(against_url or url, against, None, key)
-    scope = Scope(*parse_period(start, end), Where.parse(where, app))
+    settings = load_settings()
+    scope = Scope(*parse_period(start, end), parse_where(where, app, settings))
     drawing = Drawing(size, seed, unfaithful, golden)
     spec = Spec(
         candidate, baseline, scope, (start, end), drawing, perturb, judge, max_tokens, timeout_s
     )
-    settings = load_settings()
     with open_store(settings) as store:
         catch_up(store, settings)
         try:
