@@ -52,6 +52,7 @@ def test_another_model_is_the_next_size_down_or_one_that_the_function_has_used(a
         *steady("mixed", 20, **GPT),
         *steady("mixed", 5, **GPT | {"model": "gpt-4o-mini"}),
         *steady("cached", 20, **cached),
+        *steady("dated", 20, **GPT | {"provider": "anthropic", "model": "claude-haiku-4-5"}),
         *steady("index", 20, **embedding),
         *steady("discounted", 20, **GPT, cost_usd=GPT_USD / 2),
     ]
@@ -62,6 +63,7 @@ def test_another_model_is_the_next_size_down_or_one_that_the_function_has_used(a
     assert plain.saving_g > 0
     assert found["mixed", "model"].change == "Try gpt-4o-mini"
     assert found["discounted", "model"].saving_usd == pytest.approx(plain.saving_usd / 2)
+    assert found["dated", "model"].change == "Try claude-haiku-5-5"
     assert ("index", "model") not in found
     # Haiku 4.5 caches no prefix under 4,096 tokens, so all 3,000 are paid in full.
     assert found["cached", "model"].change == "Try claude-haiku-4-5"

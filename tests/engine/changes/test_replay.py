@@ -15,7 +15,7 @@ from tests.support.browser import chromium, serving, visit
 from tests.support.commands import VQMON
 from tests.support.events import T0, call, run_jobs, write
 from tests.support.scripted_judge import scripted_judge
-from vqmon_engine.analysis.replay import paired
+from vqmon_engine.analysis.replay import paired, running
 from vqmon_engine.analysis.replay.grading import says_the_same
 from vqmon_engine.analysis.replay.perturbing import variations
 from vqmon_engine.ingest.forgetting import forget
@@ -198,6 +198,25 @@ def test_it_estimates_asks_and_keeps_to_its_budget(stored, server, replay, cli):
     cli(*server.arguments, "--model", "gpt-4.1-mini", input="y\n")
     assert len(server.requests) == 8 + 1
     assert KEY not in replay("--key-env", KEY, code=2)
+
+
+def test_refused_prompts_and_a_busy_endpoint_do_not_hold_it_up(stored, server, replay, monkeypatch):
+    monkeypatch.setattr(running, "_WAITS_S", [0])
+    server.script = lambda request: (400, "unknown model")
+    stored([asked(n) for n in range(4)])
+    assert "Check the model's name" in replay("--perturb", code=2)
+    assert len(server.requests) == 3
+    refused = set(map(number, server.requests))
+
+    def script(request):
+        if number(request) in refused:
+            return 500, "cannot parse"
+        return (429, "slow down") if len(server.requests) % 2 else reply("On its way.")
+
+    server.script = script
+    found = replay("--perturb")
+    assert found["problems"]["errored"]["candidate"] == 3
+    assert {row["prompts"] for row in found["perturbations"]} == {1}
 
 
 def test_after_a_kill_nothing_is_sent_twice(stored, server, replay):

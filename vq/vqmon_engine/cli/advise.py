@@ -1,13 +1,12 @@
 """`vqmon advise`."""
 
+import textwrap
 import time
 from dataclasses import asdict
 from enum import StrEnum, auto
 from typing import Annotated
 
 import typer
-from rich.padding import Padding
-from rich.text import Text
 
 from vqmon_engine.analysis.advice.ranking import NO_PROMISE, Advice, Report, advise
 from vqmon_engine.analysis.advice.scope import Scope
@@ -81,7 +80,9 @@ def _show(report: Report, top: int) -> None:
     for number, advice in enumerate(report.advice[:top], 1):
         out.print(f"\n{number}. {printable(f'{advice.target}: {advice.change}')}", style="bold")
         for line in (_savings(advice), f"Assumes: {advice.assumption}"):
-            out.print(Padding(Text(printable(line)), (0, 0, 0, 3), expand=False))
+            out.print(
+                textwrap.indent(textwrap.fill(printable(line), max(out.width - 3, 20)), "   ")
+            )
         out.print(printable(f"   Test: {advice.test}"), soft_wrap=True)
     out.print()
     if len(report.advice) > top:

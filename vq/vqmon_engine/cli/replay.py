@@ -153,7 +153,7 @@ def _system_prompt(path: str) -> str:
     text = ""
     with open_text(path) as file:
         for line in file.lines():
-            text += line.replace("\r\n", "\n")
+            text += line.replace("\r\n", "\n").replace("\r", "\n")
             if len(text) > MOST_SYSTEM_CHARS:
                 raise VqmonError(f"{path} has over {MOST_SYSTEM_CHARS:,} characters")
     if not text.strip():

@@ -1,16 +1,15 @@
 """A cleaner zone for what its owner places, and a cleaner hour for what can wait."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vqmon_engine.analysis.advice.plans import Change, Plan
 from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.analysis.advice.terms import NOBODY_WAITS
-from vqmon_engine.analysis.advice.workloads import KEY, Key, Workload
+from vqmon_engine.analysis.advice.workloads import KEY, Workload, any_of, by_key
 from vqmon_engine.pillars.footprint.carbon import grid, scenarios
 from vqmon_engine.pillars.footprint.zones import canonical
-from vqmon_engine.store import Row, Store
+from vqmon_engine.store import Store
 from vqmon_engine.wording import percent
 
 
@@ -22,14 +21,11 @@ class Grids:
         rows = store.rows(
             f"""
             SELECT {KEY}, {scenarios.LOAD_COLUMNS} FROM {scope.facts}
-            WHERE is_request AND carbon_g IS NOT NULL
-                AND ({" OR ".join(["0", *(one.key.sql() for one in workloads)])})
+            WHERE is_request AND carbon_g IS NOT NULL AND ({any_of(workloads) or 0})
             GROUP BY {KEY}, zone, slot""",
             **scope.times,
         )
-        self._loads: dict[Key, list[Row]] = defaultdict(list)
-        for row in rows:
-            self._loads[Key.of(row)].append(row)
+        self._loads = by_key(rows)
         self._series = scenarios.series_for(store, rows, zones)
         chosen = (one.key for one in workloads if one.is_placed or one.pool)
         in_use = {row["zone"] for key in chosen for row in self._loads[key]} - {""}

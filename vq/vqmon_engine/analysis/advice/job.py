@@ -9,6 +9,7 @@ from vqmon_engine.jobs import Context, Job
 from vqmon_model.where import Where
 
 _WEEK_S = 7 * DAY_S
+_MOST_REQUESTS = 10_000_000  # beyond that it reads fewer days, as the detectors wait for it
 _REST_S = 6 * 3600
 _CHANGED_SHARE = 0.1  # of the week's requests or cost: so much does not wait for the rest to end
 
@@ -29,7 +30,8 @@ def _refresh(context: Context) -> None:
     is_due = any(abs(more) > share * last[f"week_{name}"] for name, more in new.items())
     if not is_due and new["requests"] >= 0:  # what was deleted must not linger here
         return
-    report = advise(context, Scope(start, context.now, Where()))
+    days = max(7 * _MOST_REQUESTS // max(totals["week_requests"], _MOST_REQUESTS), 1)
+    report = advise(context, Scope(max(context.now - days * DAY_S, 0), context.now, Where()))
     shared = {"ts": context.now, "notes": report.notes}
     rows = [{"rank": n, **asdict(one), **shared} for n, one in enumerate(report.advice, 1)]
     store.replace_rows("advice", "1", rows)

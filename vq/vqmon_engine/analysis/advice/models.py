@@ -1,4 +1,4 @@
-"""Another model for a function: one that it has used, or else the next size down."""
+"""Another model for a function: one that it has used, the next size down, or a newer version."""
 
 import re
 import shlex
@@ -43,8 +43,8 @@ def changes(
         if one.key[:2] == key[:2] and any(part.mean.output_tokens for part in one.slices)
     ]
     reasons = dict.fromkeys([*workload.replaces, *used], "The function has used it too.")
-    for model in _smaller(listing) if listing else ():
-        reasons.setdefault(model, "It is the next size down.")
+    for model, reason in _relatives(listing) if listing else ():
+        reasons.setdefault(model, reason)
     for model, reason in ({named: "You named it."} if named else reasons).items():
         moved = calculator.moved(largest, model)
         if model == key.model or moved is None:
@@ -75,15 +75,21 @@ def _parts(model: str) -> tuple[str, str, tuple[int, ...]]:
     return re.sub(r"[^a-z]", "", rest), size[0] if size else "", version
 
 
-def _smaller(listing: catalogue.Listing) -> Iterator[str]:
+def _relatives(listing: catalogue.Listing) -> Iterator[tuple[str, str]]:
     """Of each next size, the same version or the next newer one: older ones get retired."""
     family, size, version = _parts(listing.model.id)
     listed = {model: _parts(model) for model in catalogue.on_sale(listing.provider)}
+
+    def versions(of_size: str) -> list[tuple[tuple[int, ...], str]]:
+        return sorted(
+            (its[2], name) for name, its in listed.items() if its[:2] == (family, of_size)
+        )
+
     for ladder in _LADDERS:
         if size in ladder[:-1]:
-            wanted = (family, ladder[ladder.index(size) + 1])
-            found = sorted(
-                (parts[2], name) for name, parts in listed.items() if parts[:2] == wanted
-            )
-            newer = [name for its_version, name in found if its_version >= version]
-            yield from newer[:1] or [name for _, name in found[-1:]]
+            found = versions(ladder[ladder.index(size) + 1])
+            for _, name in [one for one in found if one[0] >= version][:1] or found[-1:]:
+                yield name, "It is the next size down."
+    for its_version, name in versions(size):
+        if its_version > version:
+            yield name, "It is a newer version of the same size."

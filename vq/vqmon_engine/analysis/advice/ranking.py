@@ -11,7 +11,7 @@ from vqmon_engine.analysis.advice.grids import Grids
 from vqmon_engine.analysis.advice.plans import Amount, Calculator, Change, Plan
 from vqmon_engine.analysis.advice.pools import idle_pools
 from vqmon_engine.analysis.advice.scope import Scope
-from vqmon_engine.analysis.advice.workloads import DAY_S, KEY, Key, Workload, read_workloads
+from vqmon_engine.analysis.advice.workloads import DAY_S, Key, Workload, read_workloads
 from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.value import ValueSettings
 from vqmon_engine.wording import figure, percent
@@ -131,6 +131,7 @@ class _Adviser:
         self._now = {one.key: self._calculator.amount(one, Plan()) for one in self.workloads}
         self._largest = self._pick_largest()
         self._grids = Grids(context.store, scope, self._largest, zones)
+        self._texts = repeats.count(context.store, scope, self._largest)
         slices = [part for one in self.workloads for part in one.slices]
         if model and slices and not any(self._calculator.moved(part, model) for part in slices):
             raise VqmonError(
@@ -150,13 +151,14 @@ class _Adviser:
 
     def all_advice(self) -> Iterator[_Found]:
         store, scope = self._context.store, self._scope
+        reuse = caching.Reuse(store, scope, self._largest)
         for workload in self._largest:
             others = models.changes(self._calculator, workload, self.workloads, self._model)
             yield from list(self._worthwhile(workload, others))[:1]
             is_priced = self._now[workload.key].usd is not None
             for options in (
-                caching.changes(store, scope, workload) if is_priced else (),
-                repeats.changes(store, scope, workload),
+                reuse.changes(workload) if is_priced else (),
+                repeats.changes(workload, self._texts.get(workload.key)),
                 terms.tiers(workload),
                 terms.failures(workload),
                 self._grids.zones(workload),
@@ -213,7 +215,7 @@ class _Adviser:
 
     def _caveats(self, workload: Workload, saving: Amount) -> Iterator[str]:
         if workload.replaces:
-            yield f"It also gets the traffic of {', '.join(workload.replaces)}, which fell silent."
+            yield f"The requests of {_some(workload.replaces)}, no longer in use, count for it."
         elif (late_s := workload.first - self._scope.start) > DAY_S:
             yield f"Its calls began {late_s / DAY_S:.0f} days into the period, so it may be more."
         if workload.pool and saving.usd is None:
@@ -233,7 +235,8 @@ class _Adviser:
             )
         if unknown := {one.key.model or "no model" for one in self.workloads if not one.carbon}:
             yield f"No carbon is known for {_some(sorted(unknown))}."
-        if self._largest and (textless := self._textless()):
+        sampled = {key: row["sampled"] for key, row in self._texts.items()}
+        if textless := [one.key for one in self._largest if sampled.get(one.key, 0) < _LEAST_TEXTS]:
             yield (
                 f"With fewer than {_LEAST_TEXTS} sampled prompts, repeats and shared starts may be "
                 f"missed in {_some(map(_target, textless))}."
@@ -243,17 +246,6 @@ class _Adviser:
                 f"Only the {MOST_WORKLOADS} largest of {len(self.workloads):,} pairs of function "
                 "and model were looked at. Reach the others with --where."
             )
-
-    def _textless(self) -> list[Key]:
-        rows = self._context.store.rows(
-            f"""
-            SELECT {KEY} FROM call_events
-            WHERE is_request AND {self._scope.calls} AND sampled AND input_text != ''
-            GROUP BY {KEY} HAVING count() >= {_LEAST_TEXTS}""",
-            **self._scope.times,
-        )
-        enough = set(map(Key.of, rows))
-        return [one.key for one in self._largest if one.key not in enough]
 
 
 def _target(key: Key) -> str:

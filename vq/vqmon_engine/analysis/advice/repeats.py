@@ -1,15 +1,13 @@
 """Requests that were made before, word for word, on the same day."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from vqmon._calls.text import CUT_MARK
-from vqmon_engine.analysis.advice.caching import THREAD
 from vqmon_engine.analysis.advice.plans import Change, Plan, Repeats
 from vqmon_engine.analysis.advice.scope import Scope
-from vqmon_engine.analysis.advice.trials import rollout
-from vqmon_engine.analysis.advice.workloads import Workload
+from vqmon_engine.analysis.advice.workloads import KEY, THREAD, Key, Workload, any_of
 from vqmon_engine.pillars.quality.golden import MEDIA_NOTE, PLACEHOLDER, WEIGHT
-from vqmon_engine.store import Store
+from vqmon_engine.store import Row, Store
 from vqmon_engine.store.binding import literal
 from vqmon_engine.wording import percent
 
@@ -18,11 +16,13 @@ from vqmon_engine.wording import percent
 # was asked as often as its weights say, and one seen in a single one is not known outside it.
 _REPEATS = f"""
 SELECT
+    {KEY},
     sum(seen) AS sampled, sum(weight) AS all_requests, sum(weight * input) AS all_input,
     sum(weight * output) AS all_output, sum(again) AS requests, sum(again * input) AS inputs,
     sum(again * output) AS outputs, sumIf(seen - 1, seen > 1) AS repeats_seen
 FROM (
     SELECT
+        {KEY},
         count() AS seen, sum({WEIGHT}) AS weight, avg(coalesce(input_tokens, 0)) AS input,
         avg(coalesce(output_tokens, 0)) AS output,
         min(thread) != max(thread) AS is_shared,
@@ -33,18 +33,23 @@ FROM (
                 assumeNotNull(input_text), '') AS text
         FROM call_events WHERE %s AND sampled AND input_text != '' AND status = 'ok'
     )
-    GROUP BY toDate(ts), input_tokens, sipHash128(text, toString(params)), if(
+    GROUP BY {KEY}, toDate(ts), input_tokens, sipHash128(text, toString(params)), if(
         position(text, '{CUT_MARK}\\0') > 0 OR match(text, {literal(MEDIA_NOTE)})
             OR match(concat(input_text, coalesce(context_text, '')), {literal(PLACEHOLDER)}),
         id, '')
-)"""
+)
+GROUP BY {KEY}"""
 _LEAST_SEEN = 5
 
 
-def changes(store: Store, scope: Scope, workload: Workload) -> Iterator[Change]:
-    calls = f"is_request AND {scope.calls} AND {workload.key.sql()}"
-    [found] = store.rows(_REPEATS % calls, **scope.times)
-    if found["repeats_seen"] < _LEAST_SEEN:
+def count(store: Store, scope: Scope, workloads: Sequence[Workload]) -> dict[Key, Row]:
+    """For those that have sampled prompts."""
+    calls = f"is_request AND {scope.calls} AND ({any_of(workloads) or 0})"
+    return {Key.of(row): row for row in store.rows(_REPEATS % calls, **scope.times)}
+
+
+def changes(workload: Workload, found: Row | None) -> Iterator[Change]:
+    if found is None or found["repeats_seen"] < _LEAST_SEEN:
         return
     share = found["requests"] / found["all_requests"]
     inputs, outputs = (
@@ -58,5 +63,5 @@ def changes(store: Store, scope: Scope, workload: Workload) -> Iterator[Change]:
         "Keep answers for a day, and reuse them",
         f"{'At least ' * is_sample}{percent(share)} of the requests repeat one of the same UTC "
         f"day, by {found['sampled']:,} with text. The same answer would do, whoever asks.",
-        rollout(workload.key, "reuse"),
+        workload.key.rollout("reuse"),
     )

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from vqmon_engine.analysis.advice.plans import Change, Plan
-from vqmon_engine.analysis.advice.trials import rollout
 from vqmon_engine.analysis.advice.workloads import Workload
 from vqmon_engine.pillars.cost.terms import DEARER_TIERS
 
@@ -19,7 +18,7 @@ def tiers(workload: Workload) -> Iterator[Change]:
             Plan(tier="batch"),
             "Send as batches, or on the flex tier",
             f"{NOBODY_WAITS} A batch may take a day. Flex, where offered, costs the same.",
-            rollout(workload.key, "batch"),
+            workload.key.rollout("batch"),
         )
     elif any(part.mean.service_tier.lower() in DEARER_TIERS for part in workload.slices):
         yield Change(
@@ -27,7 +26,7 @@ def tiers(workload: Workload) -> Iterator[Change]:
             Plan(tier=""),
             "Use the standard tier",
             "Slower answers at busy times would do.",
-            rollout(workload.key, "standard"),
+            workload.key.rollout("standard"),
         )
 
 

@@ -1,7 +1,9 @@
 """Reads traffic as workloads: the requests that one function makes of one model."""
 
+import re
 import shlex
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -32,11 +34,18 @@ class Key(NamedTuple):
         labels = (f"{name}={getattr(self, name)}" for name in ("app", "name", "model"))
         return " ".join(f"--where {shlex.quote(label)}" for label in labels)
 
+    def rollout(self, arm: str) -> str:
+        """The command that tries a change on real users."""
+        name = re.sub(r"[^\w.]+", "-", f"{self.name or self.app}-{arm}").strip("-")
+        return f"vqmon rollout start {name} --arm {arm} --steps 10,50,100"
+
     def sql(self) -> str:
         return f"({KEY}) = ({', '.join(map(quoted, self))})"
 
 
 KEY = ", ".join(Key._fields)
+# A conversation, or the steps of one call.
+THREAD = "multiIf(conversation != '', conversation, parent_id != '', parent_id, id)"
 
 # A request is wasted if it failed, or if the root call that it worked for did.
 _FOR_FAILED_ROOTS = """
@@ -119,6 +128,19 @@ class Workload:
     @property
     def can_wait(self) -> bool:
         return self.interactive < _INTERACTIVE_SHARE * self.requests
+
+
+def any_of(workloads: Iterable[Workload]) -> str:
+    """A condition, or '' without workloads."""
+    return " OR ".join(workload.key.sql() for workload in workloads)
+
+
+def by_key(rows: Iterable[Row]) -> dict[Key, list[Row]]:
+    """Any other key has no rows."""
+    found = defaultdict(list)
+    for row in rows:
+        found[Key.of(row)].append(row)
+    return found
 
 
 def read_workloads(store: Store, scope: Scope, now: float) -> list[Workload]:

@@ -64,10 +64,7 @@ class Ledger:
             replay=replay,
         )
         self.answers = {one.step: one for one in (Answer(**row) for row in rows)}
-
-    @property
-    def spent_usd(self) -> float:
-        return sum(answer.spent_usd or 0 for answer in self.answers.values())
+        self.spent_usd = sum(answer.spent_usd or 0 for answer in self.answers.values())
 
     def is_settled(self, step: Step) -> bool:
         return step in self.answers and self.answers[step].state not in ("refused", "unsent")
@@ -76,7 +73,8 @@ class Ledger:
         earlier = self.answers.get(answer.step)
         answer.version = 1 + (earlier.version if earlier else 0)
         self._store.insert("replay_answers", [answer])
-        self.answers[answer.step] = answer
+        self.answers[answer.step] = msgspec.structs.replace(answer)
+        self.spent_usd += (answer.spent_usd or 0) - ((earlier and earlier.spent_usd) or 0)
         # Asked after writing, so that a `forget` meanwhile either finds the row or is seen here.
         if (answer.input_text or answer.output_text) and not has_text(self._store, call):
             self._store.execute(

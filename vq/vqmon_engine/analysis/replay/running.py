@@ -115,7 +115,7 @@ class Replay:
                 requests += self._judging(call, call.output_text, call.output_text)
             elif pair:
                 requests += self._judging(call, *pair)
-        waiting = [one for one in requests if not self.ledger.is_settled(one.answer.step)]
+        waiting = [one for one in requests if self._is_due(one.answer)]
         priced = [one for one in waiting if one.contender.is_priced]
         if waiting and not priced:
             return Estimate(len(waiting), None, None)
@@ -152,6 +152,13 @@ class Replay:
 
     def _plain(self, call: Call, side: Side) -> Answer | None:
         return self.ledger.answers.get((call.id, side, "", self._model(call, side)))
+
+    def _is_due(self, answer: Answer) -> bool:
+        """A perturbed prompt is not, once the plain one has gone without an answer."""
+        plain = self.ledger.answers.get((answer.call_id, answer.side, "", answer.model))
+        if answer.variation and plain and not plain.has_answer and plain.state != "unsent":
+            return False
+        return not self.ledger.is_settled(answer.step)
 
     def _answering(self, call: Call) -> Iterator[_Request]:
         prompts = {"": call.input_text}
@@ -211,16 +218,17 @@ class Replay:
 
     def _send(self, call: Call, request: _Request, budget_usd: float) -> None:
         answer, contender, asked, _ = request
-        if self.ledger.is_settled(answer.step) or not sample.has_text(self.context.store, call):
+        if not self._is_due(answer) or not sample.has_text(self.context.store, call):
             return
         answer.spent_usd = contender.most_usd(asked)
         if answer.spent_usd and self.ledger.spent_usd + answer.spent_usd > budget_usd:
             raise _OutOfBudget
+        earlier = self.ledger.answers.get(answer.step)
         self.ledger.write(answer, call)
         try:
             reading, answer.latency_s = _ask(contender.chat, asked)
         except Failure as failure:
-            self._fail(call, request, failure)
+            self._fail(call, request, failure, is_news=not earlier or earlier.state != "refused")
             return
         self._failures[contender] = 0
         if (spent := contender.spent_usd(reading)) is not None:
@@ -251,16 +259,17 @@ class Replay:
         if answer.variation and (plain := self._plain(call, answer.side)) and plain.has_answer:
             answer.is_alike = says_the_same(plain.output_text or "", answer.output_text or "")
 
-    def _fail(self, call: Call, request: _Request, failure: Failure) -> None:
+    def _fail(self, call: Call, request: _Request, failure: Failure, is_news: bool) -> None:
         answer, contender = request.answer, request.contender
+        stops = failure.will_recur and failure.status != 500  # which may be this prompt's doing
         answer.problem, answer.health = str(failure), ["errored"]
         if failure.may_be_billed:
             answer.state = "failed"
         else:
-            answer.state, answer.spent_usd = "unsent" if failure.will_recur else "refused", None
+            answer.state, answer.spent_usd = "unsent" if stops else "refused", None
         self.ledger.write(answer, call)
-        self._failures[contender] = self._failures.get(contender, 0) + 1
-        if failure.will_recur or self._failures[contender] >= FAILURES_IN_A_ROW:
+        self._failures[contender] = self._failures.get(contender, 0) + is_news
+        if stops or self._failures[contender] >= FAILURES_IN_A_ROW:
             raise VqmonError(
                 f"the {answer.side} {answer.model} at {contender.chat.endpoint} {failure}. "
                 f"{_HINTS.get(failure.status, '')}The same command goes on from here."
