@@ -5,11 +5,13 @@ import random
 import shlex
 
 import pytest
+import typer
 
 from tests.support.energy import intervals
 from tests.support.events import T0, call, run_jobs, write
 from vqmon_engine.analysis.advice.ranking import advise
 from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.cli import application
 from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.footprint.carbon import grid
 from vqmon_engine.settings import load_settings
@@ -30,6 +32,15 @@ def steady(name, count, start=0, seconds=DAY, each=lambda n: {}, **fields):
     return [call(ts=T0 + start + n * seconds / count, **fields | each(n)) for n in range(count)]
 
 
+def parse(line):
+    """Raises unless the command takes these arguments."""
+    _, name, *words = shlex.split(line)
+    command = typer.main.get_command(application([name])).commands[name]
+    if hasattr(command, "commands"):
+        command = command.commands[words.pop(0)]
+    command.make_context(name, words)
+
+
 @pytest.fixture
 def advised(store):
     def run(events, days=1, settings=None, where=(), jobs=(), **options):
@@ -39,6 +50,8 @@ def advised(store):
         scope = Scope(T0, T0 + days * DAY, Where.parse(where))
         report = advise(Context(store, settings, scope.end), scope, **options)
         report.of = {(one.name or one.pool, one.kind): one for one in report.advice}
+        for line in {one.kind: one.test for one in report.advice}.values():
+            parse(line)
         return report
 
     return run
