@@ -15,6 +15,7 @@ from vqmon._delivery.spool import Spool
 from vqmon.errors import SettingsError, VqmonError
 from vqmon.settings import Settings, load
 from vqmon_engine import needed_models
+from vqmon_engine.analysis.alerts.crowds import blind_rules
 from vqmon_engine.analysis.rollouts import status as rollouts
 from vqmon_engine.ingest.backlog import due_windows
 from vqmon_engine.pillars.cost import catalogue
@@ -149,6 +150,7 @@ def _stored(settings: Settings) -> Iterator[Check]:
         yield from (Check("energy", "note", note) for note in estimated_pools(store))
         yield from _feedback(store)
         yield from (Check("rollouts", *found) for found in rollouts.checks(store, time.time()))
+        yield from (Check("alerts", "note", n) for n in blind_rules(store, settings, time.time()))
 
 
 def _stale_settings(store: Store) -> Iterator[Check]:

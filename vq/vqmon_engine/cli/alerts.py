@@ -10,6 +10,7 @@ from vqmon.errors import VqmonError
 from vqmon.settings import Settings
 from vqmon.settings.validation import unknown
 from vqmon_engine.analysis.alerts import (
+    crowds,
     decisions,
     delivery,
     evaluation,
@@ -20,9 +21,10 @@ from vqmon_engine.analysis.alerts import (
 from vqmon_engine.analysis.alerts.lifecycle import Alert
 from vqmon_engine.analysis.alerts.settings import AlertSettings
 from vqmon_engine.cli._apps import warn_if_unknown
+from vqmon_engine.cli._budgets import list_budgets
 from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, Csv, From, Json, To, out, print_json
+from vqmon_engine.cli.shell import App, Csv, From, Json, To, err, out, print_json
 from vqmon_engine.jobs import Context
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import Row, Store, open_store
@@ -35,6 +37,7 @@ _OPEN = "state != 'resolved'"
 WATCHED = ("drift", "experiments")  # the rules read their results, as well as the figures
 
 command = typer.Typer(help="List, silence and try out alerts. With no command, lists them.")
+command.command("budgets")(list_budgets)
 
 
 @command.callback(invoke_without_command=True)
@@ -57,6 +60,8 @@ def _list(
             SELECT receiver, argMax(error, failures) AS problem, count() AS alerts
             FROM alert_deliveries FINAL WHERE error != '' GROUP BY receiver""")
         warn_if_unknown(store, app)
+        for note in crowds.blind_rules(store, settings, time.time()):
+            err.print(printable(note), style="yellow", soft_wrap=True)
         unsent = _unsent(store, settings, alerts, silences)
     silenced = {alert.id for alert in alerts if lifecycle.is_silenced(alert, silences)}
     listed = [messages.plain(alert) | {"silenced": alert.id in silenced} for alert in alerts]

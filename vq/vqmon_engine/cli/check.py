@@ -7,7 +7,7 @@ import typer
 
 from vqmon.errors import VqmonError
 from vqmon_engine.analysis.alerts import gate, messages
-from vqmon_engine.analysis.experiments.metrics import metric
+from vqmon_engine.analysis.alerts.watched import metric
 from vqmon_engine.cli._apps import why_unknown
 from vqmon_engine.cli._filters import parse_where
 from vqmon_engine.cli._tables import print_csv, printable

@@ -42,8 +42,8 @@ def read(
             f"The groups' values add up to {usd(abs(amount))} {'less' if amount > 0 else 'more'} "
             "than the total, as each one's imputed value rests on its own ratings alone."
         )
-    if [row["key"] for row in rows] == [None] and not where:
-        notes.append(matching.what_exists(store, by, start, end))
+    if [row["key"] for row in rows] == [None]:
+        notes += filter(None, [matching.why_no_values(store, by, start, end)])
     return Groups(by, rows, whole, is_cut, notes)
 
 

@@ -22,14 +22,22 @@ def why_none(store: Store, where: Where, start: float, end: float) -> str:
     for dimension, values in where.values.items():
         alone = Where({dimension: values})
         if not has(alone.sql("facts")):
-            there_are = what_exists(store, dimension, start, end, values[0])
+            there_are = _what_exists(store, dimension, calls, values[0])
             return f"No call of the period has {alone}. {there_are}"
     return f"Each of these occurs in the period, but no call has them all: {where}."
 
 
-def what_exists(store: Store, dimension: str, start: float, end: float, wanted: str = "") -> str:
-    """The dimension's values in the period or, for a tag that has none, the tags."""
+def why_no_values(store: Store, dimension: str, start: float, end: float) -> str:
+    """'' if a call of the period has a value of the dimension, or if the period has no call."""
     calls = _calls(start, end)
+    has_value = f"SELECT 1 {calls} AND {key_sql(dimension, 'facts')} != '' LIMIT 1"
+    if store.value(has_value) or not store.value(f"SELECT 1 {calls} LIMIT 1"):
+        return ""
+    return _what_exists(store, dimension, calls, "")
+
+
+def _what_exists(store: Store, dimension: str, calls: str, wanted: str) -> str:
+    """The dimension's values in the period or, for a tag that has none, the tags."""
     if dimension == "id":
         return "`vqmon calls` lists ids."
     if values := _commonest(store, key_sql(dimension, "facts"), calls):

@@ -1,11 +1,20 @@
 """Applies the rules: now, for the job, or to stored history, for a backtest."""
 
 import functools
-from collections.abc import Collection
 
 from vqmon.errors import VqmonError
-from vqmon_engine.analysis.alerts import grouping, lifecycle, limits, liveness, regressions, signals
-from vqmon_engine.analysis.alerts.episodes import DAY_S, LOOKBACK_S, Episode, Key
+from vqmon_engine.analysis.alerts import (
+    budgets,
+    crowds,
+    group_limits,
+    grouping,
+    lifecycle,
+    limits,
+    liveness,
+    regressions,
+    signals,
+)
+from vqmon_engine.analysis.alerts.episodes import DAY_S, LOOKBACK_S, Episode
 from vqmon_engine.analysis.alerts.lifecycle import Alert
 from vqmon_engine.analysis.alerts.readiness import Readiness
 from vqmon_engine.analysis.alerts.settings import (
@@ -38,14 +47,18 @@ def evaluate(context: Context) -> None:
         chosen = {name: rule for name, rule in rules.items() if isinstance(rule, Regression)}
         return regressions.watch(context, chosen, ready, is_serving)
 
-    def episodes(name: str, rule: Rule, opened: Collection[Key]) -> list[Episode]:
+    def episodes(name: str, rule: Rule, own: list[Alert]) -> list[Episode]:
+        opened = {alert.key for alert in own if alert.state != "resolved"}
         match rule:
             case Regression():
                 return shifts()[name]
+            case Threshold() if group_limits.takes(rule):
+                found = group_limits.watch(context, rule, limits.judged_until(rule, ready), opened)
+                return crowds.bounded(rule, found, own, now)
             case Threshold():
                 return limits.watch_threshold(context, rule, ready, opened)
             case Budget():
-                return limits.budgets(store, rule, now, now)
+                return crowds.bounded(rule, budgets.watch(context, rule, now, opened), own, now)
             case Guardrail():
                 return signals.guardrails(store, now, now, opened)
             case NoData():
@@ -68,9 +81,8 @@ def evaluate(context: Context) -> None:
     failures, current = [], []
     for name, rule in rules.items():
         own = [alert for alert in known if alert.rule == name]
-        opened = {alert.key for alert in own if alert.state != "resolved"}
         try:
-            found = [e for e in episodes(name, rule, opened) if not is_old_news(rule, e, own)]
+            found = [e for e in episodes(name, rule, own) if not is_old_news(rule, e, own)]
             current += lifecycle.reconcile(store, name, rule, found, own, now)
         except Exception as error:
             error.add_note(f"in the rule {name}")
@@ -102,12 +114,14 @@ def _history(context: Context, rule: Rule, start: float, end: float) -> list[Epi
     match rule:
         case Regression():
             return regressions.replay(context, rule, start, end)
+        case Threshold() if group_limits.takes(rule):
+            return crowds.bounded(rule, group_limits.replay(context, rule, start, end))
         case Threshold():
             return limits.thresholds(context, rule, start, end)
         case Budget():
-            return limits.budgets(context.store, rule, start, end)
+            return crowds.bounded(rule, budgets.replay(context, rule, start, end))
         case Finding():
-            return signals.findings(context.store, rule, start, end)
+            return signals.findings(context, rule, start, end)
         case Drift():
             return signals.drift(context.store, rule, start, end)
         case Guardrail():

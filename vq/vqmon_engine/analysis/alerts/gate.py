@@ -10,7 +10,8 @@ from vqmon_engine.analysis.alerts.episodes import DAY_S
 from vqmon_engine.analysis.alerts.lifecycle import Alert
 from vqmon_engine.analysis.alerts.readiness import Readiness
 from vqmon_engine.analysis.alerts.settings import AlertSettings, Regression
-from vqmon_engine.analysis.experiments.metrics import UNITS, metric
+from vqmon_engine.analysis.alerts.watched import metric
+from vqmon_engine.analysis.experiments.metrics import UNITS
 from vqmon_engine.analysis.experiments.sequential import Sample, compare
 from vqmon_engine.analysis.experiments.settings import margin_for
 from vqmon_engine.analysis.score.formulas import number

@@ -1,15 +1,14 @@
-"""Threshold and budget rules."""
+"""Threshold rules over each app as a whole."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
-from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import numpy as np
 
 from vqmon_engine.analysis.alerts import regressions
-from vqmon_engine.analysis.alerts.episodes import LOOKBACK_S, Episode, Key, command, in_words
+from vqmon_engine.analysis.alerts.episodes import LOOKBACK_S, Episode, Key, in_words
 from vqmon_engine.analysis.alerts.readiness import Readiness
-from vqmon_engine.analysis.alerts.settings import Budget, Threshold
+from vqmon_engine.analysis.alerts.settings import Threshold
 from vqmon_engine.analysis.alerts.traffic import MAX_APPS, between
 from vqmon_engine.analysis.experiments.metrics import COLUMN, metric, read_sums
 from vqmon_engine.analysis.score.formulas import SUMS, Array, number
@@ -17,24 +16,24 @@ from vqmon_engine.analysis.score.settings import VqSettings
 from vqmon_engine.jobs import WINDOW_S, Context
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import literal
-from vqmon_engine.times import iso
 from vqmon_model.call_measures import ERROR_RATE, MEAN_LATENCY
 
 _OF_CALLS = ("calls", "error_rate", "latency", "latency_p95")
-# What the calls spent themselves, what they are charged of overheads, and how to show an amount.
-_SPENDING = {
-    "cost_usd": ("cost_usd", "idle_usd + fixed_usd + judge_usd + carbon_usd", "${:,.2f}"),
-    "carbon_g": ("carbon_g + coalesce(embodied_g, 0)", "idle_g", "{:,.0f} g"),
-    "energy_j": ("energy_j", "0", "{:,.0f} J"),
-}
+
+
+def judged_until(rule: Threshold, ready: Readiness) -> int:
+    return ready.until(rule.metric, ready.settled(rule.metric) - _reach(rule) - rule.window)
+
+
+def _reach(rule: Threshold) -> float:
+    return rule.hold + 2 * WINDOW_S
 
 
 def watch_threshold(
     context: Context, rule: Threshold, ready: Readiness, opened: Collection[Key]
 ) -> list[Episode]:
     """The apps for which the rule holds now."""
-    reach = rule.hold + 2 * WINDOW_S
-    end = ready.until(rule.metric, ready.settled(rule.metric) - reach - rule.window)
+    reach, end = _reach(rule), judged_until(rule, ready)
     found = [e for e in thresholds(context, rule, end - reach, end, opened) if not e.is_over]
     if any(episode.key not in opened for episode in found):  # find out since when
         start = end - reach - LOOKBACK_S
@@ -51,11 +50,7 @@ def thresholds(
     first, last = int(start) // WINDOW_S, int(end) // WINDOW_S
     episodes = []
     for app, values, counts in _rolling(context, rule, first - size, last, size):
-        beyond = np.zeros(len(values), dtype=bool)
-        if rule.above is not None:
-            beyond |= values > rule.above
-        if rule.below is not None:
-            beyond |= values < rule.below
+        beyond = is_beyond(rule, values)
         # A window with some data, but too little, changes nothing.
         speaks = np.flatnonzero((counts >= rule.min_count) | (counts == 0))
         latest = np.searchsorted(speaks, np.arange(len(values)), side="right")
@@ -75,7 +70,7 @@ def thresholds(
                     raised=since,
                     through=through,
                     is_over=bool(is_over),
-                    summary=_threshold_summary(rule, app, value),
+                    summary=summary(rule, app, value),
                     cause=regressions.cause(context, rule.metric, app, *period)
                     if is_new and not is_over
                     else "",
@@ -86,7 +81,13 @@ def thresholds(
     return episodes
 
 
-def _threshold_summary(rule: Threshold, app: str, value: float) -> str:
+def is_beyond(rule: Threshold, values: Any) -> Any:
+    """Of a number or an array. What is unknown is not."""
+    above = np.inf if rule.above is None else rule.above
+    return (values > above) | (values < (-np.inf if rule.below is None else rule.below))
+
+
+def summary(rule: Threshold, whose: str, value: float) -> str:
     is_above = rule.below is None or (rule.above is not None and value > rule.above)
     limit = rule.above if is_above else rule.below
     assert limit is not None
@@ -94,10 +95,10 @@ def _threshold_summary(rule: Threshold, app: str, value: float) -> str:
         label, shown = "The number of calls", [f"{value:,.0f}", f"{limit:,.0f}"]
     else:
         of = metric(rule.metric.removesuffix("_p95"))
-        label = "p95 latency" if rule.metric == "latency_p95" else of.label
+        label = {"latency_p95": "p95 latency", "net_value": "net value"}.get(rule.metric, of.label)
         label, shown = f"The {label}", [of.show(value), of.show(limit)]
     return (
-        f"{label} of {app} is {'above' if is_above else 'below'} {shown[1]}: "
+        f"{label} of {whose} is {'above' if is_above else 'below'} {shown[1]}: "
         f"{shown[0] if np.isfinite(value) else 'unknown'} over {in_words(rule.window)}."
     )
 
@@ -161,61 +162,3 @@ def _moving_p95(store: Store, scope: str, position: str, length: int, size: int)
     values = np.full(length, np.nan)
     values[found["n"]] = np.array(found["p95"], dtype=float)
     return values
-
-
-def budgets(store: Store, rule: Budget, start: float, end: float) -> list[Episode]:
-    """An episode for each period from that of `start` on in which the spending reached the mark."""
-    direct, overhead, pattern = _SPENDING[rule.metric]
-    own = f"app = {literal(rule.app)}" if rule.app else "true"
-    scope = f"grain = 3600 AND {own} AND {between(_period(rule, start)[0], end)}"
-    rows = store.rows(f"""
-        SELECT toUInt32(bucket) AS hour, part, coalesce(sum(amount), 0) AS spent FROM (
-            SELECT bucket, concat('The model ', model, ' in ', app) AS part, {direct} AS amount
-            FROM call_sums WHERE {scope}
-            UNION ALL
-            SELECT bucket, 'Shared overhead', toFloat64({overhead}) FROM unit_sums WHERE {scope}
-        )
-        GROUP BY hour, part HAVING spent > 0 ORDER BY hour""")
-    periods = defaultdict(list)
-    for row in rows:
-        periods[_period(rule, row["hour"])].append(row)
-    episodes = []
-    for (began, ends), spending in periods.items():
-        running = np.cumsum([row["spent"] for row in spending])
-        total, mark = float(running[-1]), rule.limit * rule.at
-        if total < mark:
-            continue
-        since = spending[int(np.searchsorted(running, mark))]["hour"]
-        parts: dict[str, float] = defaultdict(float)
-        for row in spending:
-            parts[row["part"]] += row["spent"]
-        largest = max(parts, key=parts.__getitem__)
-        episodes.append(
-            Episode(
-                app=rule.app or "",
-                subject=f"{rule.period} of {iso(began)[:10]}",
-                since=since,
-                raised=since,
-                through=min(ends, end),
-                is_over=ends <= end,
-                summary=f"{rule.app or 'All apps together'} spent {pattern.format(total)}, "
-                f"{total / rule.limit:.0%} of the {rule.period}'s budget of "
-                f"{pattern.format(rule.limit)}.",
-                cause=f"{largest} accounts for {parts[largest] / total:.0%}.",
-                look=command("report", app=rule.app, start=began),
-                value=total,
-                baseline=rule.limit,
-            )
-        )
-    return episodes
-
-
-def _period(rule: Budget, time: float) -> tuple[float, float]:
-    """The UTC day, week from Monday, or month that holds `time`."""
-    start = datetime.fromtimestamp(time, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-    if rule.period == "month":
-        start = start.replace(day=1)
-        return start.timestamp(), (start + timedelta(days=32)).replace(day=1).timestamp()
-    days = 7 if rule.period == "week" else 1
-    start -= timedelta(days=start.weekday() % days)
-    return start.timestamp(), (start + timedelta(days=days)).timestamp()

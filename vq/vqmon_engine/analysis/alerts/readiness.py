@@ -12,7 +12,7 @@ from vqmon_engine.store import queue
 _FIGURES = {"fold": ("calls", "redo", "rebuild"), "energy": ("pool", "gpu")}
 _FINDINGS = {"safety_flags": ("flags",), "safety_text": ("text",), "fold": ("checks", "findings")}
 _FROM_FINDINGS = ("incident_rate", "vq")
-_FROM_VALUE = ("vcr", "vq")
+_FROM_VALUE = ("vcr", "vq", "net_value")
 _COME_LATE = ("score", *_FROM_FINDINGS, *_FROM_VALUE)
 _IN_FLIGHT_S = 60
 _LONGEST_LAG_S = 6 * 3600

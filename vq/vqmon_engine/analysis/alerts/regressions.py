@@ -11,10 +11,10 @@ from vqmon_engine.analysis.alerts.episodes import DAY_S, Episode, command
 from vqmon_engine.analysis.alerts.readiness import Readiness
 from vqmon_engine.analysis.alerts.settings import AlertSettings, Regression
 from vqmon_engine.analysis.alerts.traffic import Need
+from vqmon_engine.analysis.alerts.watched import metric
 from vqmon_engine.analysis.alerts.watches import Shift, Watch
 from vqmon_engine.analysis.changes.arrivals import began_at
 from vqmon_engine.analysis.changes.onset import Onset
-from vqmon_engine.analysis.experiments.metrics import metric
 from vqmon_engine.analysis.score.explain import Metric, explain
 from vqmon_engine.analysis.score.settings import VqSettings
 from vqmon_engine.jobs import Context
@@ -34,6 +34,7 @@ _COUNTS = ("units", "units * priced", "rated", "valued", "checked", "incidents")
 _EXPLAINED_BY: dict[str, Metric] = {
     "vq": "vq",
     "vcr": "vcr",
+    "net_value": "net_value",
     "incident_rate": "incident_rate",
     "cost": "vcr",
     "score": "vq",
@@ -146,7 +147,7 @@ def cause(
 
 
 def where_to_look(name: str, app: str, since: float) -> str:
-    if name in ("vq", "vcr", "incident_rate"):
+    if name in ("vq", "vcr", "net_value", "incident_rate"):
         return command("explain", "--metric", name, app=app, start=since)
     return command("report", app=app, start=since)
 
@@ -228,7 +229,7 @@ def _threshold(context: Context, spans: Mapping[str, tuple[int, int]]) -> float:
 
 def _signature(context: Context, rule: Regression) -> str:
     parts = [rule.metric, str(rule.least_change)]
-    if rule.metric in ("vcr", "vq"):
+    if rule.metric in ("vcr", "vq", "net_value"):
         parts.append(context.settings.section("value", ValueSettings).model_dump_json())
     if rule.metric == "vq":
         parts.append(context.settings.section("vq", VqSettings).model_dump_json())

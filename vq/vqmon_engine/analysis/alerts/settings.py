@@ -3,6 +3,7 @@
 import base64
 import binascii
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -20,12 +21,14 @@ from vqmon.errors import VqmonError
 from vqmon.settings import Section
 from vqmon_engine.analysis.experiments.settings import Margin
 from vqmon_engine.times import parse_duration
+from vqmon_model.where import Where, checked
 
 Severity = Literal["warning", "critical"]
 Watched = Literal["vq", "vcr", "incident_rate", "score", "cost", "latency", "carbon", "error_rate"]
 _MIN_CHANGES: dict[str, float | str] = {
     "vq": 0.03,
     "vcr": "10%",
+    "net_value": "10%",
     "score": 0.03,
     "incident_rate": "25%",
     "error_rate": "25%",
@@ -48,6 +51,23 @@ def _web_address(url: SecretStr) -> SecretStr:
     return url
 
 
+def _filters(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
+def _as_dimensions(check: Callable[[Any], object]) -> AfterValidator:
+    def validate(given: object) -> object:
+        try:
+            check(given)
+        except VqmonError as error:
+            raise ValueError(str(error)) from None
+        return given
+
+    return AfterValidator(validate)
+
+
+Filters = Annotated[tuple[str, ...], BeforeValidator(_filters), _as_dimensions(Where.parse)]
+Dimension = Annotated[str, _as_dimensions(checked)]
 Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=31 * 86_400)]
 Url = Annotated[SecretStr, AfterValidator(_web_address)]
 
@@ -62,9 +82,15 @@ class _AppRule(_Rule):
     app: str | None = None
 
 
+class _Limit(_AppRule):
+    where: Filters = ()
+    by: Dimension | None = None
+    max_alerts: int = Field(default=10, ge=1, le=1000)
+
+
 class Regression(_AppRule):
     type: Literal["regression"]
-    metric: Watched
+    metric: Literal[Watched, "net_value"]
     min_change: Margin | None = None
 
     @property
@@ -72,9 +98,9 @@ class Regression(_AppRule):
         return _MIN_CHANGES.get(self.metric, "20%") if self.min_change is None else self.min_change
 
 
-class Threshold(_AppRule):
+class Threshold(_Limit):
     type: Literal["threshold"]
-    metric: Literal[Watched, "latency_p95", "calls"]
+    metric: Literal[Watched, "net_value", "latency_p95", "calls"]
     above: float | None = None
     below: float | None = None
     window: Duration = Field(default=3600, ge=300)
@@ -90,16 +116,18 @@ class Threshold(_AppRule):
         return self
 
 
-class Budget(_AppRule):
+class Budget(_Limit):
     type: Literal["budget"]
     metric: Literal["cost_usd", "carbon_g", "energy_j"] = "cost_usd"
     limit: PositiveFloat
     period: Literal["day", "week", "month"] = "month"
     at: float = Field(default=1, gt=0, le=1)
+    forecast: bool = False
 
 
 class Finding(_AppRule):
     type: Literal["finding"]
+    where: Filters = ()
     level: Literal["low", "medium", "high", "critical"] = "critical"
     window: Duration = Field(default=86_400, ge=300)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from itertools import groupby
 
+from vqmon_engine.analysis.alerts import crowds
 from vqmon_engine.analysis.alerts.episodes import DAY_S, Episode, Key, command
 from vqmon_engine.analysis.alerts.settings import Drift, Finding
 from vqmon_engine.analysis.drift.series import VERSION
@@ -22,14 +23,21 @@ _DRIFT_ENDINGS = {
 }
 
 
-def findings(store: Store, rule: Finding, start: float, end: float) -> list[Episode]:
+def findings(context: Context, rule: Finding, start: float, end: float) -> list[Episode]:
     """Findings of one app and category are one episode until `window` passes without another."""
-    rows = store.rows(
+    period, chosen = _period("ts", start, end), _own(rule.app)
+    if rule.where:
+        matching = crowds.where_of(rule, context.settings).sql("facts")
+        found = f"(ts, id) IN (SELECT ts, call_id FROM findings WHERE {period})"
+        chosen = (
+            f"call_id IN (SELECT id FROM facts FINAL WHERE {period} AND {found} AND {matching})"
+        )
+    rows = context.store.rows(
         f"""
         SELECT app, category, min(ts) AS first, max(ts) AS last, uniqExact(call_id) AS calls,
             argMax((call_id, subcategory, side, name, model), ts) AS example
         FROM findings
-        WHERE {_period("ts", start, end)} AND {_own(rule.app)}
+        WHERE {period} AND {chosen}
             AND severity IN {literal(_LEVELS[_LEVELS.index(rule.level) :])}
         GROUP BY app, category, toStartOfFiveMinutes(ts) ORDER BY app, category, first"""
     )
