@@ -1,1 +1,1 @@
-"""The store, jobs, service and command line. Nothing here is public Python API."""
+"""The store, jobs, service and command line. Only `query` and `safety` are public Python API."""

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from vqmon_model import measures as m
 from vqmon_model import sums as s
-from vqmon_model.dimension_days import listed, unit_figures
+from vqmon_model.dimension_days import listed, tiles, unit_figures
 from vqmon_model.expressions import NOTHING, Expr, first_known, some, staged, term, total, when
+from vqmon_model.tasks import WINDOW_S
 from vqmon_model.where import DIMENSIONS, TAG, Where, key_sql
 
 LOSERS_FIRST = "net_value_usd ASC NULLS LAST, cost_usd DESC NULLS LAST, key"
@@ -90,8 +91,5 @@ def key_of(dimension: str) -> str:
 
 
 def _valued_apps(start: float | str, end: float | str) -> str:
-    return f"""valued_apps AS (
-        SELECT DISTINCT app FROM unit_rollup
-        WHERE grain = if({end} - {start} > 86400, 3600, 300) AND valued > 0
-            AND bucket > toDateTime(greatest({start} - 3600, 0)) AND bucket < toDateTime({end})
-            AND toUInt32(bucket) + grain > {start})"""
+    touched = tiles(f"greatest({start} - {WINDOW_S - 1e-3}, 0)", f"{end} + {WINDOW_S - 1e-3}")
+    return f"valued_apps AS (SELECT DISTINCT app FROM unit_rollup WHERE {touched} AND valued > 0)"

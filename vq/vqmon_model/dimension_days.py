@@ -26,7 +26,6 @@ ADD_COLUMNS = "ALTER TABLE dimension_days " + ", ".join(
 )
 
 _IN_SUMS = [name for name in DIMENSIONS if Where({name: ()}).fits_sums(of_units=True)]
-_WHOLE_DAYS = (f"d_first * {DAY_S}", f"d_last * {DAY_S}")
 _COLUMNS = ("bucket", *PLACE, "segment", "variants", "priced", "has_carbon", *UNIT_SUMS)
 _NO_UNIT = {"unit": "''", "user": "''", "tags": "CAST(map(), 'Map(String, String)')"}
 _OF_DAYS = {
@@ -49,39 +48,28 @@ def unit_figures(start: float | str, end: float | str, dimensions: str, step_s: 
     grouped by, as `listed` writes it; the other labels may be blank. All three may be SQL. A row's
     `bucket` is the start of its day, or of a step of at most `step_s` if the sums can serve.
     """
-    steps = [step for step in (DAY_S, 3600, WINDOW_S) if step <= step_s]
+    days = _whole("d_start", "d_end", DAY_S)
     constants = {
         "d_start": f"toFloat64({start})",
         "d_end": f"toFloat64({end})",
-        **{f"d_from_{size}": f"toInt64(ceil(d_start / {size})) * {size}" for size in steps},
-        **{f"d_to_{size}": f"toInt64(floor(d_end / {size})) * {size}" for size in steps},
         "d_summed": f"hasAll({listed(_IN_SUMS)}, {dimensions})",
         "d_others": f"arrayDistinct(arrayFilter(d -> NOT has({listed(LABELS)}, d), {dimensions}))",
         "d_own": "if(NOT d_summed AND length(d_others) = 1, d_others[1], '')",
-        "d_first": f"toInt64(ceil(d_start / {DAY_S}))",
-        "d_last": f"toInt64(floor(d_end / {DAY_S}))",
         # A scalar, which is worked out once: no day can be read from both tables, or from neither.
         "d_made": f"""(
             SELECT groupArray((day, version)) FROM dimension_day_index
-            WHERE has(dimensions, d_own) AND {_within("day", *_WHOLE_DAYS)}
+            WHERE has(dimensions, d_own) AND {_within("day", *days)}
                 AND (day, version) IN ({VERSIONS}))""",
     }
-    whole = [_within("bucket", f"d_from_{size}", f"d_to_{size}") for size in steps]
-    tiles = " OR ".join(
-        f"grain = {size} AND {own} AND NOT {coarser}"
-        for size, own, coarser in zip(steps, whole, ["false", *whole], strict=False)
-    )
     open_days = f"""
-        SELECT toDateTime(arrayJoin(range(d_first, d_last)) * {DAY_S}, 'UTC') AS day
+        SELECT toDateTime(arrayJoin(range({days[0]}, {days[1]}, {DAY_S})), 'UTC') AS day
         WHERE NOT d_summed AND NOT arrayExists(made -> made.1 = day, d_made)"""
-    inner = (
-        f"if(d_summed, d_from_{WINDOW_S}, {_WHOLE_DAYS[0]})",
-        f"if(d_summed, d_to_{WINDOW_S}, {_WHOLE_DAYS[1]})",
-    )
+    inner = _whole("d_start", "d_end", f"if(d_summed, {WINDOW_S}, {DAY_S})")
     rows = f"""(
         WITH {", ".join(f"{sql} AS {name}" for name, sql in constants.items())}
         SELECT * FROM (
-            SELECT {_columns(_NO_UNIT)} FROM unit_rollup WHERE d_summed AND ({tiles})
+            SELECT {_columns(_NO_UNIT)} FROM unit_rollup
+            WHERE d_summed AND {tiles("d_start", "d_end", step_s)}
             UNION ALL
             SELECT {_columns(_OF_DAYS)} FROM dimension_days FINAL
             WHERE d_own != '' AND dimension = d_own AND (day, version) IN (SELECT arrayJoin(d_made))
@@ -92,6 +80,22 @@ def unit_figures(start: float | str, end: float | str, dimensions: str, step_s: 
                 AND (NOT {_within("bucket", *inner)} OR toStartOfDay(bucket) IN ({open_days}))
         ))"""
     return f"({with_rates(rows)})"
+
+
+def tiles(start: float | str, end: float | str, step_s: int = DAY_S) -> str:
+    """Of the sums: the fewest rows that cover the period's whole windows, none over `step_s`."""
+    steps = [step for step in (DAY_S, 3600, WINDOW_S) if step <= step_s]
+    whole = [_within("bucket", *_whole(start, end, step)) for step in steps]
+    cases = zip(steps, whole, ["false", *whole], strict=False)
+    return f"({' OR '.join(f'grain = {n} AND {own} AND NOT {wider}' for n, own, wider in cases)})"
+
+
+def _whole(start: float | str, end: float | str, step: int | str) -> tuple[str, str]:
+    """The start and end of the whole steps within the period."""
+    return (
+        f"toInt64(ceil(({start}) / {step}) * {step})",
+        f"toInt64(floor(({end}) / {step}) * {step})",
+    )
 
 
 def _columns(own: dict[str, str]) -> str:

@@ -9,6 +9,7 @@ from vqmon_model import facts, intervals
 from vqmon_model.call_measures import unbinned
 from vqmon_model.dimensions import PLACE, PLACE_SQL, VARIANTS_SQL
 from vqmon_model.expressions import term
+from vqmon_model.sums import ROW_CARBON, ROW_COST
 
 HAS_USAGE = (
     "(coalesce(input_tokens, output_tokens, cost_usd, energy_j) IS NOT NULL OR notEmpty(usage))"
@@ -214,6 +215,43 @@ def with_rates(source: str) -> str:
             ON r.day = toDate(u.bucket) AND r.app = u.app AND r.pool = u.pool"""
 
 
+_LABELS = ("name", "environment", "release", "provider", "model")
+_RATED_USD = "u.imputable_successes * u.imputable_usd / nullIf(u.imputable, 0)"
+_UNIT_TOTALS = f"""
+SELECT
+    unit, if(startsWith(unit, 'c:'), substring(unit, 3), NULL) AS conversation,
+    if(startsWith(unit, 'r:'), substring(unit, 3), NULL) AS root_id, ts, app,
+    {_or_null(*_LABELS, "user", "segment")}, experiments, tags, calls, errors, input_tokens,
+    output_tokens, energy_j, total_carbon_g, priced, if(priced, c.spent_usd, NULL) AS cost_usd,
+    if(priced AND c.has_value, c.earned_usd, NULL) AS value_usd,
+    if(
+        value_usd IS NOT NULL OR c.valuation != ''
+            OR app IN (SELECT app FROM unit_rollup WHERE grain = 86400 AND valued > 0),
+        c.earned_usd - cost_usd, NULL
+    ) AS net_value_usd,
+    reported_value_usd, score, has_incident
+FROM (
+    SELECT
+        unit, min(u.ts) AS ts,
+        {", ".join(f"argMax(u.{name}, weight) AS {name}" for name in ("app", *_LABELS, "tags"))},
+        any(u.user) AS user, any(u.segment) AS segment, any(u.experiments) AS experiments,
+        any(u.priced) AS priced, max(u.valuation) AS valuation,
+        {", ".join(f"toUInt64(round(sum(u.{name}))) AS {name}" for name in ("calls", "errors"))},
+        nullIf(toUInt64(sum(u.input_tokens)), 0) AS input_tokens,
+        nullIf(toUInt64(sum(u.output_tokens)), 0) AS output_tokens,
+        nullIf(sum(u.energy_j), 0) AS energy_j,
+        sumIfOrNull({ROW_CARBON}, u.has_carbon) AS total_carbon_g, sum({ROW_COST}) AS spent_usd,
+        if(sum(u.valued) > 0, sum(u.reported_usd), NULL) AS reported_value_usd,
+        sum(u.reported_usd + coalesce({_RATED_USD}, 0) - u.incident_usd) AS earned_usd,
+        sum(u.valued) > 0 OR sum(u.rated) > 0 AND valuation = 'success' AS has_value,
+        sum(u.score_sum) / nullIf(sum(u.rated), 0) AS score,
+        toBool(sum(u.incidents) > 0) AS has_incident
+    FROM (
+        SELECT *, (token_usd + gpu_usd + electricity_usd, units, model) AS weight FROM unit_figures
+    ) AS u
+    GROUP BY unit
+) AS c"""
+
 _OUTCOMES = """
 SELECT
     id, ts, nullIf(o.call_id, '') AS call_id, nullIf(o.conversation, '') AS conversation,
@@ -250,6 +288,7 @@ VIEWS = {
     # Several rows for a unit, which add up.
     "units": _UNITS,
     "unit_figures": with_rates("units"),
+    "unit_totals": _UNIT_TOTALS,
 }
 
 

@@ -19,7 +19,7 @@ def command(
     as_json: Json = False,
     as_csv: Csv = False,
 ) -> None:
-    """Run read-only SQL on the views calls, feedback, findings, incidents and alerts.
+    """Run read-only SQL on the views calls, unit_totals, feedback, findings, incidents and alerts.
 
     Prints a table on a terminal, tab-separated values into a pipe, and with --json one object a
     line. Example: vqmon query "SELECT model, sum(cost_usd) FROM calls GROUP BY model"

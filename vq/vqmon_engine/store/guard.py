@@ -52,6 +52,16 @@ def run_query(
     is_wanted: Callable[[], bool] = lambda: True,
 ) -> Result:
     """Times come as RFC 3339, and NaN and infinity as None. It ends once it is not wanted."""
+    return run_typed(store, sql, max_rows, is_wanted)[0]
+
+
+def run_typed(
+    store: Store,
+    sql: str,
+    max_rows: int | None = None,
+    is_wanted: Callable[[], bool] = lambda: True,
+) -> tuple[Result, list[str]]:
+    """`run_query`, with the type of each column."""
     try:
         checked = _check(store, sql)
         if max_rows is not None and checked.startswith(("SELECT", "WITH", "(")):
@@ -69,7 +79,8 @@ def run_query(
     result = msgspec.json.decode(answer)
     if max_rows is not None and len(result["data"]) > max_rows:
         raise QueryError(f"the result has more than {max_rows:,} rows: add a LIMIT")
-    return Result([column["name"] for column in result["meta"]], result["data"])
+    names, types = ([column[key] for column in result["meta"]] for key in ("name", "type"))
+    return Result(names, result["data"]), types
 
 
 def _check(store: Store, sql: str) -> str:
