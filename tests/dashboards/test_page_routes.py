@@ -76,6 +76,7 @@ def test_any_call_of_a_tree_gives_the_whole_tree(client):
     facts = found["facts"]
     assert (facts["Model"], facts["Cost"], facts["Energy"]) == (ODD_MODEL, 0.25, 1500)
     assert "No text is kept" in found["notes"][0]
+    assert "keep_text.hold_hours" in found["notes"][0]
 
 
 @pytest.mark.parametrize(

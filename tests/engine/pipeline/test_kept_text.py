@@ -1,4 +1,5 @@
 import json
+import os
 import time
 
 import vqmon
@@ -8,8 +9,11 @@ from vqmon_engine import doctor
 from vqmon_engine.ingest.events import ingest_lines
 from vqmon_engine.ingest.export import export_events
 from vqmon_engine.ingest.forgetting import forget
+from vqmon_engine.ingest.otlp.mapping import Mapper
+from vqmon_engine.ingest.otlp.protocol import Span
 from vqmon_engine.pipeline.registry import jobs_in, load_jobs
 from vqmon_engine.pipeline.runner import Runner
+from vqmon_engine.settings import load_settings
 
 MAIL = "jo.miller@acme-corp.io"
 KEPT = "SELECT id, text_kept_for FROM calls WHERE input_text IS NOT NULL"
@@ -43,18 +47,21 @@ def test_the_sdk_holds_redacted_text_only_if_asked_and_never_as_the_sample():
     assert rows == [(None, None), (None, text), ("No, [EMAIL]", None)]
 
 
-def test_what_matters_is_kept_and_the_rest_is_gone_after_its_time(store, settings):
+def test_what_matters_is_kept_and_the_rest_is_gone_after_its_time(cli, store, settings):
     send(
         store, settings,
         held("fine"), held("rated"), held("late"), held("dear", cost_usd=0.6),
         held("step", parent_id="dear", cost_usd=0.6), held("failed", status="error", user="ann"),
-        held("leak", flags=["output:pii:card"]), held("typed", flags=["input:pii:email"]),
+        held("leak", f"Ask {MAIL}", flags=["output:pii:email"]),
+        held("typed", flags=["input:pii:email"]),
         held("turn1", conversation="c"), held("turn2", conversation="c", ts=T0 + 1000),
         feedback(call_id="fine", score=1),
     )  # fmt: skip
     run_jobs(store, settings, "safety", "kept_text")
     kept = {"dear": "cost", "step": "cost", "failed": "failure", "leak": "incident"}
     assert pairs(store, KEPT) == kept
+    assert store.column("SELECT evidence FROM incidents") == ["Ask [EMAIL]"]
+    assert store.column("SELECT evidence FROM findings WHERE call_id = 'typed'") == [None]
     send(
         store, settings, held("turn3", conversation="c", ts=T0 + 2000),
         feedback(call_id="rated", score=0), feedback(conversation="c", score=0.2),
@@ -66,12 +73,17 @@ def test_what_matters_is_kept_and_the_rest_is_gone_after_its_time(store, setting
     kept |= dict.fromkeys(("rated", "turn1", "turn2", "turn3"), "bad_rating")
     assert pairs(store, KEPT) == kept
     assert store.value("SELECT input_text FROM calls WHERE id = 'rated'").endswith("I am [EMAIL]")
+    found = cli("calls", "--from", T0, "--to", T0 + 1, "--search", "Quince", "--json").stdout
+    assert "Quincerated?" in found
+    assert "fine" not in [one["id"] for one in json.loads(found)["calls"]]
 
     send(store, settings, feedback(call_id="late", score=0))
     run_jobs(store, settings, "kept_text", now=later)
     assert pairs(store, KEPT) == kept
     on_disk = "SELECT sum(rows) FROM system.parts WHERE database = currentDatabase() AND table = %r"
-    assert not store.value(on_disk % "held_text" + " AND active" * (store.kind == "server"))
+    # A server, and an older engine, delete the files of replaced parts in their own time.
+    lingers = store.kind == "server" or "VQMON_TEST_ENGINE" in os.environ
+    assert not store.value(on_disk % "held_text" + " AND active" * lingers)
 
     pages = []
     export_events(store, pages.append, T0, T0 + 1)
@@ -103,6 +115,14 @@ def test_rates_come_from_the_random_sample_alone(store, settings):
     assert store.value("SELECT sum(sampled) FROM call_sums WHERE grain = 300") == 4
     # What the judge, drift, reviews and the checks of text read.
     assert store.value("SELECT count(input_text) + count(output_text) FROM call_events") == 8
+
+
+def test_a_span_outside_the_sample_is_held_too():
+    settings = load_settings({"sample_rate": 0, "keep_text": {"hold_hours": 1}})
+    attributes = {"openinference.span.kind": "LLM", "input.value": f"I am {MAIL}"}
+    event = Mapper(settings).to_event(Span("t", "s", "", "", 1, 2, False, attributes, {}, []))
+    assert "input_text" not in event
+    assert event["held"] == {"hold_s": 3600, "input_text": "I am [EMAIL]"}
 
 
 def test_without_held_text_the_job_gets_no_task(store, settings):

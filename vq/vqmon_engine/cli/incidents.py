@@ -105,6 +105,8 @@ def show(incident_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Jso
     for example in examples:
         out.print("\n" + _plain("{ts}  call {call_id}  {detector} {score:.2f}".format_map(example)))
         out.print("  " + _plain(example["evidence"] or "(no text is kept)"))
+    if not all(example["evidence"] for example in examples):
+        out.print("\nTo keep more text, raise `sample_rate` or set `keep_text.hold_hours`.")
     _offer(prevention)
 
 

@@ -59,18 +59,21 @@ def _copy(store: Store, windows: Windows, reasons: dict[str, str]) -> None:
     calls = f"""
         FROM facts FINAL WHERE {windows.sql()} AND {among(_UNIT, reasons)}
             AND (ts, id) NOT IN (SELECT ts, call_id FROM kept_text WHERE {windows.sql()})"""
+    held = f"FROM held_text WHERE {windows.sql()} AND call_id IN (SELECT id {calls})"
+    leaks = store.column(f"""
+        SELECT DISTINCT toStartOfFiveMinutes(ts) FROM findings
+        WHERE {windows.sql()} AND detector = 'redactor' AND call_id IN (SELECT call_id {held})""")
     store.execute(
         f"""
         INSERT INTO kept_text (call_id, ts, arrived, reason, {_TEXTS})
         SELECT call_id, f.ts, arrived,
             transform(unit, {{units:Array(String)}}, {{reasons:Array(String)}}, ''), {_TEXTS}
-        FROM (
-            SELECT * FROM held_text WHERE {windows.sql()} AND call_id IN (SELECT id {calls})
-        ) AS h
+        FROM (SELECT * {held}) AS h
         INNER JOIN (SELECT ts, id, {_UNIT} AS unit {calls}) AS f ON f.id = h.call_id""",
         units=list(reasons),
         reasons=list(reasons.values()),
     )
+    store.touch("flags", leaks)  # their findings can now quote the text
 
 
 def _drop_expired(context: Context) -> None:
@@ -83,7 +86,7 @@ def _drop_expired(context: Context) -> None:
     cutoff = min(now, int(waiting_since or now))
     store.execute(f"ALTER TABLE held_text DELETE WHERE expires <= toDateTime({cutoff})")
     if store.kind == "embedded":
-        delete_old_files(store, ["held_text"])
+        delete_old_files(store, ["held_text"], wait_s=10)
 
 
 job = Job("kept_text", _keep, lane="text", every_s=15, rest=10)

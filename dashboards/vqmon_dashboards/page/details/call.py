@@ -45,7 +45,11 @@ _CALL_TEXTS = {
     "System prompt": "c.system_text", "Input": "c.input_text", "Context": "c.context_text",
     "Output": "c.output_text",
 }  # fmt: skip
-NO_TEXT = "No text is kept for this call: it was not sampled, or has expired or been erased."
+NO_TEXT = (
+    "No text is kept for a call that was outside the sample (sample_rate), or whose text has "
+    "expired (retention.text_days) or been erased. To keep that of badly rated, failed, flagged "
+    "and costly calls too, set keep_text.hold_hours."
+)
 
 
 def _locate(run: Run, call_id: str) -> int | None:

@@ -67,7 +67,7 @@ SELECT
     arrived
 FROM (
     SELECT *, toString(arrayJoin(arrayDistinct(flags))) AS flag
-    FROM call_events WHERE %(scope)s AND notEmpty(flags)
+    FROM call_texts WHERE %(scope)s AND notEmpty(flags)
 ) AS c
 LEFT JOIN (
     SELECT conversation, replaceOne(arrayJoin(flags), 'input:', 'output:') AS flag,
