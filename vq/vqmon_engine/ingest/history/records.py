@@ -31,9 +31,10 @@ def key_of(title: str) -> str:
 def parsed(value: Any) -> Any:
     """Exports hold JSON as text, and some of them twice over."""
     for _ in range(2):
-        if isinstance(value, str) and value.startswith(("{", "[", '"')):
-            with contextlib.suppress(ValueError):
-                value = load_json(value)
+        if not isinstance(value, str) or not value.startswith(("{", "[", '"')):
+            break
+        with contextlib.suppress(ValueError):
+            value = load_json(value)
     return value
 
 
@@ -51,12 +52,14 @@ class Record:
         self._cells = {
             key_of(title): (title, value) for title, value in row.items() if value not in _NULLS
         }
-        self._asked: set[str] = set()
+        self._asked: list[str] = []
 
     def _find(self, names: Iterable[str]) -> tuple[str, Any]:
-        keys = list(map(key_of, names))
-        self._asked.update(keys)
-        return next((self._cells[key] for key in keys if key in self._cells), ("", None))
+        self._asked += names
+        for name in names:
+            if cell := self._cells.get(key_of(name)):
+                return cell
+        return "", None
 
     def value(self, *names: str) -> Any:
         return parsed(self._find(names)[1])
@@ -157,7 +160,7 @@ class Record:
 
     def note_unread(self, needless: frozenset[str]) -> None:
         """`needless` are the keys that repeat others, or are the tool's own bookkeeping."""
-        for key in self._cells.keys() - self._asked - needless:
+        for key in self._cells.keys() - needless - set(map(key_of, self._asked)):
             title, value = self._cells[key]
             if value not in ([], {}, "[]", "{}"):
                 self.notes[f"ignored `{title[:60]}`"] += 1

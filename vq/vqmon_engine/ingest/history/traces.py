@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import cast
 
+from vqmon import ranges
 from vqmon.events import Call, Event
 from vqmon_engine.ingest.export import stored_calls
 from vqmon_engine.ingest.history.langfuse import SOURCE
@@ -39,7 +40,13 @@ def _fill(call: Call, other: Call, names: Iterable[str] = _SHARED) -> None:
     for name in names:
         if getattr(call, name) is None:
             setattr(call, name, getattr(other, name))
-    call.tags = (other.tags or {}) | (call.tags or {}) or None
+    _add_tags(call, other.tags)
+
+
+def _add_tags(call: Call, tags: Tags | None) -> None:
+    own = call.tags or {}
+    lacking = [tag for tag in (tags or {}).items() if tag[0] not in own]
+    call.tags = own | dict(lacking[: ranges.ENTRIES - len(own)]) or None
 
 
 def _copy(call: Call, other: Call, names: Iterable[str]) -> None:
@@ -59,7 +66,10 @@ class _Span:
         self.last = max(filter(None, (self.last, last)), default=None)
 
     def seconds(self) -> float | None:
-        return round(self.last - self.first, 6) if self.first and self.last else None
+        """Unknown too where one trace id was used for longer than any call lasts."""
+        if not self.first or not self.last or self.last - self.first > ranges.CALL_S:
+            return None
+        return round(self.last - self.first, 6)
 
 
 @dataclasses.dataclass(slots=True)
@@ -110,7 +120,7 @@ class Survey:
         """The observation with its trace's labels and, once in a file, that trace's root."""
         known = self._traces[str(call.trace_id)]
         root = copy.copy(known.root)
-        root.tags = (known.agreed or {}) | (root.tags or {})
+        _add_tags(root, known.agreed)
         _fill(call, root)
         if call.id != known.lead[-1]:
             return [call]
