@@ -92,7 +92,7 @@ def feedback_fields(
     if value_usd is not None and "value_usd" not in fields:
         raise ValueError("`value_usd` must be a finite number")
     if score is None and value_usd is None and "comment" not in fields:
-        raise ValueError("it needs a `score`, a `value_usd` or a `comment`")
+        raise ValueError("it needs a `score` or a `value_usd`, or else a `comment`")
     if "versus_call_id" in fields and not fields.keys() >= {"call_id", "score"}:
         raise ValueError("a preference needs a `call_id` and a `score`")
     return fields
