@@ -14,6 +14,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: vqmon cannot reach ClickHouse. Events wait in Kafka and the spools.
+      - alert: VqmonStoreDamaged
+        expr: sum(vqmon_store_damage) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: vqmon's store is damaged, which may keep its own alerts from firing. Run vqmon doctor.
       - alert: VqmonIngestLags
         expr: vqmon_ingest_lag_seconds > 300
         for: 15m

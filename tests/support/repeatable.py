@@ -15,7 +15,7 @@ FIGURES = {
 }
 
 
-def nth_event(n):
+def nth_event(n, other_model="gpt-4o-mini"):
     common = {"v": 1, "id": f"e{n:07}", "ts": T0 + n}
     if n % 5 == 4:
         rating = {"call_id": f"e{n - 2:07}", "score": float(n % 3 > 0), "value_usd": n % 7 / 4}
@@ -27,7 +27,7 @@ def nth_event(n):
         "name": "answer",
         "conversation": f"c{n // 10}",
         "provider": "openai",
-        "model": ("gpt-4o-2024-08-06", "gpt-4o-mini")[n // 20 % 2],
+        "model": ("gpt-4o-2024-08-06", other_model)[n // 20 % 2],
         "status": "error" if n % 31 == 0 else "ok",
         "duration_s": 0.25 + n % 8 / 4,
         "input_tokens": 100 + n % 900,

@@ -20,8 +20,9 @@ from vqmon_engine.analysis.rollouts import status as rollouts
 from vqmon_engine.ingest.backlog import due_windows
 from vqmon_engine.pillars.cost import catalogue
 from vqmon_engine.pillars.footprint.energy.advice import estimated_pools, pool_advice
-from vqmon_engine.store import Store, open_store
+from vqmon_engine.store import Store, StoreError, open_store
 from vqmon_engine.times import iso
+from vqmon_engine.upkeep import damage, deletion
 from vqmon_model import stale_settings, unmatched
 from vqmon_model.dimensions import PLACE_SQL
 from vqmon_model.measures import DOUBTS
@@ -134,6 +135,8 @@ def _stored(settings: Settings) -> Iterator[Check]:
             "shared": "Embedded, held by `vqmon serve`",
             "server": name_of(settings.store.get_secret_value()) if settings.store else "",
         }[store.kind]
+        damaged = list(_damage(store))
+        yield from damaged
         (calls,) = store.rows("SELECT count() AS n, max(ts) AS last, version() AS v FROM raw_calls")
         latest = f"latest call {iso(calls['last'])}" if calls["n"] else "no calls yet"
         yield Check("store", "ok", f"{place}: ClickHouse {calls['v']}, {latest}.")
@@ -141,7 +144,8 @@ def _stored(settings: Settings) -> Iterator[Check]:
             yield Check("store", "note", "Some calls lie in the future. Check the senders' clocks.")
         yield from _stale_settings(store)
         yield from _jobs(store)
-        yield from _losses(store)
+        is_sound = all(check.level != "problem" for check in damaged)
+        yield from (check for check in _losses(store) if is_sound or check.level != "ok")
         yield from _unpriced(store, settings)
         yield from _without_requests(store)
         yield from _untimed(store)
@@ -166,6 +170,27 @@ def with_bad_settings(error: SettingsError) -> Iterator[Check]:
     if settings.store or (settings.home / "store.json").exists():
         with contextlib.suppress(VqmonError), open_store(settings) as store:
             yield from _stale_settings(store)
+
+
+def _damage(store: Store) -> Iterator[Check]:
+    try:
+        is_small = damage.size_of(store) < damage.SMALL_BYTES
+        found = damage.check(store, time.time(), in_full=is_small)
+    except StoreError as error:
+        yield Check("damage", "problem", f"The store cannot be checked: {error}")
+        return
+    for one in found:
+        yield Check("damage", "problem", f"{one.summary} Run `vqmon rebuild`.")
+    if not is_small:
+        last = damage.last_full_check(store)
+        when = f"last read in full at {iso(last)}" if last else "yet to be read in full"
+        told = f"The store is large, and was {when}. `vqmon rebuild --check` does that now."
+        yield Check("damage", "ok" if last else "note", told)
+    elif not found:
+        yield Check("damage", "ok", "Every file is whole, and the sums agree with the events.")
+    if waiting := deletion.pending(store):
+        told = f"{waiting:,} events are being deleted. `vqmon serve` or `compute` finishes that."
+        yield Check("deletion", "note", told)
 
 
 def _jobs(store: Store) -> Iterator[Check]:

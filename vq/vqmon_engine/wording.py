@@ -14,6 +14,14 @@ def figure(amount: float | None) -> str:
     return f"{amount:.{min(2 - math.floor(math.log10(abs(amount))), 12)}f}"
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def megabytes(size: int) -> str:
+    return f"{figure(size / 1e6)} MB"
+
+
 def usd(amount: float | None) -> str:
     if amount is None:
         return UNKNOWN

@@ -29,7 +29,7 @@ _TABLES = {
     Call: "inbox_calls",
     Feedback: "inbox_feedback",
     Outcome: "inbox_outcomes",
-    Gpu: "raw_gpu",
+    Gpu: "inbox_gpu",
     Drop: "raw_drops",
 }
 _encode_lines = msgspec.json.Encoder().encode_lines

@@ -92,6 +92,17 @@ VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
         width=4,
     ),
     Panel(
+        "damage", Kind.TABLE, "Damage",
+        "Is a file of the store broken, or do sums disagree with their events? Run vqmon rebuild.",
+        Unit.TEXT,
+        sql.finish("""
+            SELECT d.subject AS "Where", 'failing' AS "State", d.summary AS "What",
+                d.since AS "Found"
+            FROM damage AS d ORDER BY d.since, d.kind, d.subject"""),
+        width=24, units={"State": Unit.STATE, "Found": Unit.TIME},
+        empty="No damage has been found.",
+    ),
+    Panel(
         "lag-over-time", Kind.LINES, "Delivery lag over time",
         "Do calls arrive late? Those over an hour late, such as imports, are left out.",
         Unit.SECONDS,

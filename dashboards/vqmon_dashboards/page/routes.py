@@ -17,6 +17,7 @@ from vqmon_dashboards.catalogue.sql import finish
 from vqmon_dashboards.page import asking
 from vqmon_dashboards.page.asking import Label
 from vqmon_dashboards.page.details import DETAILS
+from vqmon_model.damage import NOTICE
 from vqmon_model.exploring.finding import find
 from vqmon_model.stale_settings import NOTICES
 from vqmon_model.where import quoted
@@ -49,7 +50,9 @@ _PULSE = f"""
             (SELECT max(version) FROM alert_silences)
         )) AS changed,
         (SELECT count() > 0 FROM raw_calls) AS has_calls,
-        (SELECT groupArray(notice) FROM ({NOTICES})) AS notices"""
+        (
+            SELECT groupArray(notice) FROM ({NOTICE} UNION ALL SELECT notice FROM ({NOTICES}))
+        ) AS notices"""
 _AXIS = finish(
     f"SELECT t_step AS step, t_from AS start, t_to AS end, {gaps.FOLD_IS_BEHIND} AS is_behind"
 )

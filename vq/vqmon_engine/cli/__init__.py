@@ -53,6 +53,12 @@ _TASKS = {
         "grid": "Load and list grid carbon intensity.",
         "rejected": "List and replay unreadable or implausible events.",
         "forget": "Erase one person's text and identifiers.",
+        "delete": "Take events out of the store and of every figure.",
+    },
+    "Back up and repair": {
+        "backup": "Copy all of the embedded store, even while it is in use.",
+        "restore": "Bring a backup back.",
+        "rebuild": "After damage, derive the figures again and say what is lost.",
     },
     "Run in production": {
         "compute": "Bring every figure up to date once, and exit.",

@@ -15,6 +15,7 @@ from vqmon_engine.settings import load_settings
 from vqmon_engine.store import Store, open_store, queue
 from vqmon_engine.times import iso, parse_time
 from vqmon_engine.undone import lately_set_aside, left_undone
+from vqmon_engine.upkeep import damage
 
 _EVENTS_SINCE = """
     SELECT 1 FROM raw_calls WHERE ts >= toStartOfFiveMinutes({start:Time}) LIMIT 1
@@ -74,7 +75,8 @@ def catch_up(store: Store, settings: Settings, *also: str, quiet: bool = False) 
 
     `also` names the packages of other jobs whose results the command reads, such as "drift". No job
     runs that would ask or tell a service outside: its tasks wait. Returns what the figures lack
-    because of that, which is also printed, with what was lately set aside, unless `quiet`.
+    because of that or of damage, which is also printed, with what was lately set aside, unless
+    `quiet`.
     """
     notes = []
     if store.kind == "embedded":
@@ -83,6 +85,7 @@ def catch_up(store: Store, settings: Settings, *also: str, quiet: bool = False) 
             drain_spool(store, settings)
             Runner(store, settings, jobs).run_once(bars)
         notes = left_undone(store, settings)
+    notes += damage.notices(store)
     for note in () if quiet else [*notes, *lately_set_aside(store)]:
         err.print(note, style="yellow", soft_wrap=True)
     return notes

@@ -12,6 +12,7 @@ from vqmon_engine.ingest import backlog
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
 from vqmon_engine.store.guard import run_query
+from vqmon_engine.upkeep import damage
 
 
 def command(
@@ -32,6 +33,7 @@ def command(
         waiting = (
             backlog.describe(store, settings, of_any_job=True) if store.kind == "embedded" else ""
         )
+        notices = damage.notices(store)
     if as_json:
         for row in result.rows:
             print_json(dict(zip(result.names, row, strict=True)))
@@ -39,5 +41,7 @@ def command(
         print_csv(*result)
     else:
         print_table(result)
+    for notice in notices:
+        err.print(notice, soft_wrap=True)
     if waiting:
         err.print(f"{waiting}: `vqmon compute` brings the figures up to date.", soft_wrap=True)

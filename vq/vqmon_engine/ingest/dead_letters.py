@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -38,28 +38,30 @@ def set_aside(store: Store, settings: Settings, rejected: Sequence[Rejected]) ->
     if not rejected:
         return
     cleaned = [_clean(letter, settings) for letter in rejected]
-    barred = _are_forgotten(store, [letter.payload for letter in cleaned])
+    barred = _are_barred(store, [letter.payload for letter in cleaned])
     kept = (letter for letter, is_barred in zip(cleaned, barred, strict=True) if not is_barred)
     write_rejected(store.backend.insert, kept)
 
 
 def discard_forgotten(store: Store, origin: str) -> None:
     """For letters that did not come through `set_aside`."""
-    for page in pages(store, origin) if store.value("SELECT count() FROM forgotten") else ():
-        barred = _are_forgotten(store, [(letter["payload"] or "").encode() for letter in page])
+    is_any = "SELECT (SELECT count() FROM forgotten) + (SELECT count() FROM deleted_events)"
+    for page in pages(store, origin) if store.value(is_any) else ():
+        barred = _are_barred(store, [(letter["payload"] or "").encode() for letter in page])
         discard(store, [letter["id"] for letter in itertools.compress(page, barred)])
 
 
-def _are_forgotten(store: Store, payloads: Sequence[bytes]) -> list[bool]:
+def _are_barred(store: Store, payloads: Sequence[bytes]) -> list[bool]:
     keys = [owner_keys(payload) for payload in payloads]
-    forgotten = set(
+    barred = set(
         store.column(
             """SELECT arrayJoin({keys:Array(String)}) AS key
-            WHERE SHA256(key) IN (SELECT user_hash FROM forgotten)""",
+            WHERE SHA256(key) IN (SELECT user_hash FROM forgotten)
+            UNION ALL SELECT key FROM deleted_events WHERE key IN {keys:Array(String)}""",
             keys=set().union(*keys),
         )
     )
-    return [bool(its & forgotten) for its in keys]
+    return [bool(its & barred) for its in keys]
 
 
 def owner_keys(payload: bytes) -> set[str]:
@@ -106,6 +108,12 @@ def pages(store: Store, origin: str = "") -> Iterator[list[Row]]:
     ):
         yield page
         last = page[-1]["id"]
+
+
+def find(store: Store, is_wanted: Callable[[str], bool]) -> list[str]:
+    """The ids of those whose payload is wanted."""
+    letters = (letter for page in pages(store) for letter in page)
+    return [one["id"] for one in letters if one["payload"] and is_wanted(one["payload"])]
 
 
 def discard(store: Store, ids: Sequence[str]) -> None:

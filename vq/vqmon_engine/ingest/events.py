@@ -8,6 +8,7 @@ from vqmon.settings import Settings
 from vqmon_engine.ingest.dead_letters import set_aside
 from vqmon_engine.ingest.privacy import protect
 from vqmon_engine.store import Store
+from vqmon_engine.store.binding import among
 from vqmon_model.writing import Rejected, write_events
 
 
@@ -35,3 +36,11 @@ def ingest(
     write_events(store.backend.insert, events)
     set_aside(store, settings, rejected)
     return Ingested(len(events), len(rejected))
+
+
+def count_deleted(store: Store, events: Sequence[Event]) -> int:
+    """How many of them the store turns away, as `vqmon delete` has removed them before."""
+    if not store.value("SELECT count() FROM deleted_events"):
+        return 0
+    keys = [f"{event.__struct_config__.tag}:{event.id}" for event in events]
+    return int(store.value(f"SELECT uniqExact(key) FROM deleted_events WHERE {among('key', keys)}"))

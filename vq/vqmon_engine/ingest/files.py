@@ -27,7 +27,7 @@ from vqmon_engine.ingest.coercion import (
     load_json,
     plain_call,
 )
-from vqmon_engine.ingest.events import ingest
+from vqmon_engine.ingest.events import count_deleted, ingest
 from vqmon_engine.ingest.history.scores import Scales
 from vqmon_engine.ingest.notation import DateOrder, DecimalMark, Notation
 from vqmon_engine.ingest.spreadsheets import NoHeaderError, Table, column_name
@@ -92,7 +92,7 @@ def load_file(
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Loaded:
     """Store the good rows, and the bad ones as dead letters. Loading again changes nothing."""
-    loaded = Loaded()
+    loaded, deleted = Loaded(), 0
     foreign = history.History(store, settings, scales or {})
     reader = _Reader(file, settings, foreign, decimal, date_order)
 
@@ -110,12 +110,15 @@ def load_file(
             if writing:
                 writing.result()
             loaded.add(batch)
+            deleted += count_deleted(store, batch.events)
             writing = writer.submit(write, batch)
             if on_progress:
                 on_progress(file.position, file.size)
         if writing:
             writing.result()
     loaded.notes, loaded.error = [*file.notes, *foreign.notes()], reader.error
+    if deleted:
+        loaded.notes.append(f"{deleted:,} of them were deleted, and stay out: see `vqmon delete`")
     loaded.moved_roots = foreign.moved_roots
     return loaded
 

@@ -91,7 +91,8 @@ class Deriver:
         redone = planned.of("redo", "rebuild")
         read: dict[str, Sent] = {}
         earliest = [(times[0], id_) for id_, times in copies.items()]
-        for call in reading.sent_calls(store, earliest, "spans" not in planned.empty):
+        may_be_hidden = not {"spans", "duplicate_calls"}.issubset(planned.empty)
+        for call in reading.sent_calls(store, earliest, may_be_hidden):
             old = ledger.old.get(call.id)
             if (
                 old is None

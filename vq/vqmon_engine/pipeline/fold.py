@@ -23,6 +23,7 @@ _INPUTS = (
 # Most stores never use these. Each is given with the table through which it is written.
 _OFTEN_EMPTY = {
     "spans": "spans",
+    "duplicate_calls": "duplicate_calls",
     "awaited": "awaited",
     "raw_outcomes": "inbox_outcomes",
     "outcome_links": "outcome_links",
@@ -113,7 +114,7 @@ def _look(store: Store) -> tuple[Sequence[Task], journal.Entry]:
 _folds: WeakKeyDictionary[Store, _Fold] = WeakKeyDictionary()
 
 
-def _fold(context: Context) -> None:
+def run(context: Context) -> None:
     store = context.store
     fold = _folds.get(store)
     if fold is None:
@@ -131,4 +132,4 @@ def _fold(context: Context) -> None:
         context.carry_on(total, total)
 
 
-job = Job(FOLD, tick=_fold, every_s=3.5)
+job = Job(FOLD, tick=run, every_s=3.5)

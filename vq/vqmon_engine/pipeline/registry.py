@@ -9,6 +9,7 @@ from vqmon_engine.jobs import Context, Job
 JOBS = (
     "vqmon_engine.pipeline.fold:job",
     "vqmon_engine.pipeline.repricing:job",
+    "vqmon_engine.upkeep.deletion:job",
     "vqmon_engine.pipeline.outcomes:job",
     "vqmon_engine.pillars.footprint.energy.job:job",
     "vqmon_engine.pillars.footprint.carbon.job:basis_job",
@@ -29,12 +30,13 @@ JOBS = (
     "vqmon_engine.analysis.advice.job:job",
     "vqmon_engine.analysis.rollouts.job:guard_job",
     "vqmon_engine.analysis.rollouts.job:job",
+    "vqmon_engine.upkeep.damage:job",
     "vqmon_engine.analysis.alerts.job:job",
     "vqmon_engine.analysis.alerts.job:delivery_job",
     "vqmon_engine.pipeline.retention:job",
 )
 # The packages and modules whose jobs make the facts and sums. The other jobs only read those.
-FIGURES = ("fold", "repricing", "outcomes", "pillars", "rates")
+FIGURES = ("fold", "repricing", "deletion", "outcomes", "pillars", "rates")
 
 
 def jobs_in(*packages: str) -> list[str]:

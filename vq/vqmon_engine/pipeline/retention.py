@@ -4,7 +4,7 @@ from pydantic import Field
 
 from vqmon.settings import Section
 from vqmon_engine.jobs import Context, Job
-from vqmon_engine.store import derived, queue
+from vqmon_engine.store import Store, derived, queue
 from vqmon_engine.store.tidying import delete_old_files
 
 _DAY_S = 86_400
@@ -26,6 +26,7 @@ def _periods(context: Context) -> RetentionSettings:
 
 def _expire(context: Context) -> None:
     store, periods = context.store, _periods(context)
+    _note_expiring_days(store, _cutoff(context, periods.figures_days))
     tables = "SELECT name FROM system.tables WHERE database = currentDatabase()"
     for table in store.column(f"{tables} AND comment = 'figures'"):
         _alter(context, table, "DELETE", "1", periods.figures_days)
@@ -42,11 +43,25 @@ def _expire(context: Context) -> None:
     queue.clear_done(store)
 
 
-def _alter(context: Context, table: str, action: str, condition: str, days: float) -> None:
+def expired_days(store: Store) -> list[int]:
+    """Days that have lost calls. Each table lets go in its own time, so their sums need not fit."""
+    return list(store.load_state("retention.days") or ())
+
+
+def _note_expiring_days(store: Store, cutoff: int) -> None:
+    days = "SELECT DISTINCT toUInt32(toStartOfDay(ts)) FROM facts"
+    if expiring := store.column(f"{days} WHERE arrived < toDateTime({cutoff})"):
+        store.save_state("retention.days", sorted({*expired_days(store), *expiring}))
+
+
+def _cutoff(context: Context, days: float) -> int:
     # Whole days expire together, so that a table is rewritten once a day at most.
     step = min(_DAY_S, days * _DAY_S)
-    cutoff = max(0, int((context.now - days * _DAY_S) // step * step))
-    where = f"WHERE arrived < toDateTime({cutoff}) AND ({condition})"
+    return max(0, int((context.now - days * _DAY_S) // step * step))
+
+
+def _alter(context: Context, table: str, action: str, condition: str, days: float) -> None:
+    where = f"WHERE arrived < toDateTime({_cutoff(context, days)}) AND ({condition})"
     if context.store.value(f"SELECT 1 FROM {table} {where} LIMIT 1"):
         context.store.execute(f"ALTER TABLE {table} {action} {where}")
         if context.store.kind == "embedded":

@@ -8,14 +8,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import get_args
 
-from filelock import FileLock
-
 from vqmon.settings import Settings
-from vqmon_engine.jobs import Windows
+from vqmon_engine.jobs import Windows, locks
 from vqmon_engine.jobs.job import Context, Job, Lane
 from vqmon_engine.pipeline.leadership import Leadership
 from vqmon_engine.pipeline.registry import load_jobs
-from vqmon_engine.pipeline.schedule import Schedule
+from vqmon_engine.pipeline.schedule import REBUILD, Schedule
 from vqmon_engine.store import Row, Store, StoreError, queue
 from vqmon_model import tasks
 
@@ -50,10 +48,7 @@ class Runner:
         self._runs: dict[str, Row] = {}
         self._rebuilding = True  # until the store has said otherwise
         self._latest = latest
-        self._locks = {
-            lane: FileLock(settings.home / f"jobs-{lane}.lock", mode=0o600)
-            for lane in self._leaders
-        }
+        self._locks = {lane: locks.lane_lock(settings.home, lane) for lane in self._leaders}
 
     def refresh_settings(self) -> None:
         """New settings make every job due, as a start does."""
@@ -172,10 +167,6 @@ class Runner:
 
     def _take_turn(self, job: Job, started: float) -> bool:
         """Returns whether it is the job's first run, or ended otherwise than the one before."""
-        may_run = job.on_every_engine or self._leaders[job.lane].claim(fresh=job.exclusive)
-        if not may_run or self._must_wait(job):
-            self._schedule.ran(job, started, failed=True, unfinished=True)
-            return False
         unfinished = False
 
         def carry_on(done: int, total: int) -> bool:
@@ -186,7 +177,12 @@ class Runner:
             return not unfinished
 
         before = self._runs.get(job.name, {}).get("error")
+        locks.give_way(self.settings.home)
         with self._locks[job.lane]:
+            may_run = job.on_every_engine or self._leaders[job.lane].claim(fresh=job.exclusive)
+            if not may_run or self._must_wait(job):
+                self._schedule.ran(job, started, failed=True, unfinished=True)
+                return False
             self.refresh_settings()
             error = self._run(job, carry_on)
         self._schedule.ran(job, started, failed=bool(error), unfinished=unfinished)
@@ -196,7 +192,7 @@ class Runner:
         """Half-filled sums would look like a fall in traffic, and raise or resolve alerts."""
         if job.on_every_engine:
             return False
-        if self._rebuilding:
+        if self._schedule.take_woken(REBUILD) or self._rebuilding:
             self._rebuilding = queue.is_rebuilding(self._store)
         return self._rebuilding and job.name != tasks.FOLD
 

@@ -10,6 +10,7 @@ import msgspec
 from vqmon_engine.jobs.job import Job, Lane
 from vqmon_model.tasks import FOLD
 
+REBUILD = "rebuild"  # counts as woken once a task of this topic has been seen
 _EVENTS = ("calls", "feedback", "conversations")
 # What other jobs tell the fold can wait for the batch that the next events bring.
 _LAZY_S = 5
@@ -67,7 +68,7 @@ class Schedule:
                 if name in self._due:
                     wanted = now + _LAZY_S * (name == FOLD and topic not in _EVENTS)
                     self._due[name] = min(self._due[name], wanted)
-                    self._woken.add(name)
+                    self._woken.update([name, REBUILD] if topic == REBUILD else [name])
             self._changed.notify_all()
 
     def is_woken(self, name: str) -> bool:

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from vqmon.settings import Settings
 from vqmon_engine.ingest.backlog import due_windows, spooled_bytes
 from vqmon_engine.store import Row, Store, StoreError
+from vqmon_engine.upkeep import damage
 from vqmon_model import measures, stale_settings
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -44,6 +45,13 @@ _LATEST_SCORES = f"""
     ORDER BY units DESC LIMIT {_MOST_APPS + 1}"""
 
 _FROM_STORE = (
+    # First, since damage can make those after it fail.
+    _Gauges(
+        ["kind"],
+        {"store_damage": "Tables with detached or unreadable parts, or 1 for wrong figures."},
+        f"""SELECT kind, countEqual((SELECT groupArray(toString(d.kind)) FROM damage AS d), kind)
+            AS store_damage FROM (SELECT arrayJoin({[*damage.KINDS]}) AS kind)""",
+    ),
     _Gauges(
         ["app"],
         {

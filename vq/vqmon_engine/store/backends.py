@@ -1,6 +1,7 @@
 """What carries SQL to an engine, wherever that runs."""
 
 import contextlib
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
@@ -15,10 +16,18 @@ _READ_ONLY = {
     "max_result_bytes": 256 << 20,
     "readonly": 1,  # last, as it locks the rest
 }
+_DAMAGE = re.compile(
+    r"\((CHECKSUM_DOESNT_MATCH|CANNOT_READ_ALL_DATA|CORRUPTED_DATA|UNKNOWN_CODEC|CANNOT_DECOMPRESS"
+    r"|TOO_LARGE_SIZE_COMPRESSED|BAD_SIZE_OF_FILE_IN_DATA_PART|NO_FILE_IN_DATA_PART)\)"
+)
 
 
 class StoreError(VqmonError):
     """The store refused a statement or could not be reached."""
+
+
+class DamageError(StoreError):
+    """A statement met a part that cannot be read."""
 
 
 Listener = Callable[[str, bytes], object]  # told the table and the lines of each insert
@@ -66,7 +75,15 @@ class SessionPool:
 
     def run(self, sql: str, read_only: bool) -> bytes:
         with self._borrow(read_only) as session:
-            return session.run(sql)
+            try:
+                return session.run(sql)
+            except StoreError as error:
+                if found := _DAMAGE.search(str(error)):
+                    raise DamageError(
+                        f"a file of the store is damaged ({found[1]}). `vqmon doctor` says which, "
+                        "and `vqmon rebuild` mends what can be."
+                    ) from error
+                raise
 
     def insert(
         self,

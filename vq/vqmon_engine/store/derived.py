@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 
-from vqmon_engine.store import journal, queue
+from vqmon_engine.store import bars, journal, queue
 from vqmon_engine.store.queries import Store
 from vqmon_model import dimension_days, dimensions, facts, implausible, tables, views
 
@@ -31,14 +31,16 @@ def fingerprint() -> str:
     return hashlib.sha256(repr(layouts).encode()).hexdigest()[:16]
 
 
-def refresh(store: Store, adapt: Callable[[str], str]) -> None:
+def refresh(store: Store, adapt: Callable[[str], str], anew: bool = False) -> None:
     """Every step can be repeated, so a killed run resumes."""
-    if store.load_state("derived") != fingerprint():
+    if anew or store.load_state("derived") != fingerprint():
         _empty(store, adapt)
     for statement in [dimension_days.ADD_COLUMNS, *views.statements()]:
         store.execute(statement)
     for statement in implausible.statements():
         store.execute(adapt(statement))
+    if store.value("SELECT count() FROM deleted_events"):
+        bars.put_up(store)
 
 
 def _empty(store: Store, adapt: Callable[[str], str]) -> None:

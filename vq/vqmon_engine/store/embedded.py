@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -36,8 +37,11 @@ class _Session:
         path = os.path.realpath(folder)
         if "?" in path:
             raise StoreError(f"the embedded store cannot have a ? in its path, as {path} has")
-        with self._explained(f"cannot open the store in {folder}: "):
-            self._connection = chdb.connect(f"{path}?config-file={quote(str(_CONFIG))}")
+        try:
+            with self._explained(f"cannot open the store in {folder}: ", most=20_000):
+                self._connection = chdb.connect(f"{path}?config-file={quote(str(_CONFIG))}")
+        except StoreError as error:
+            raise _briefly(error, folder) from None
         try:
             self.run(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
             self.run(f"USE {DATABASE}")
@@ -70,7 +74,7 @@ class _Session:
         self._connection.close()
 
     @contextlib.contextmanager
-    def _explained(self, preface: str = "") -> Iterator[None]:
+    def _explained(self, preface: str = "", most: int = 2000) -> Iterator[None]:
         try:
             yield
         except self._failures as error:
@@ -78,7 +82,19 @@ class _Session:
             for cause in (error, error.__context__):
                 if isinstance(cause, UnicodeDecodeError):  # the engine quoted half a character
                     message = cause.object.decode(errors="replace")
-            raise StoreError(preface + message.strip()[:2000]) from error
+            raise StoreError(preface + message.strip()[:most]) from error
+
+
+def _briefly(error: StoreError, folder: Path) -> StoreError:
+    """Where a table is the cause, the engine quotes all of its definition."""
+    file = re.search(r"file (store/\S+/(\w+)\.sql)", str(error))
+    code = re.search(r"\(([A-Z_]{5,})\)", str(error))
+    if not (file and code):
+        return StoreError(str(error)[:2000])
+    return StoreError(
+        f"cannot open the store in {folder}: {file[2]} does not load ({code[1]}), as {file[1]} or "
+        "the table's files are damaged or unreadable. Put them back, or `vqmon restore` a backup."
+    )
 
 
 def _listed(settings: Mapping[str, object]) -> str:

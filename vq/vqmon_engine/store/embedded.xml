@@ -13,5 +13,9 @@
     <!-- A small part as one file, not thirteen: a small insert writes a quarter as much. -->
     <merge_tree>
         <min_bytes_for_full_part_storage>1048576</min_bytes_for_full_part_storage>
+
+        <!-- However many parts are broken, it detaches them and opens. vqmon reports them. -->
+        <max_suspicious_broken_parts>1000000000</max_suspicious_broken_parts>
+        <max_suspicious_broken_parts_bytes>1000000000000000</max_suspicious_broken_parts_bytes>
     </merge_tree>
 </clickhouse>

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from vqmon.settings import Settings
-from vqmon_engine.store import embedded, schema, server
-from vqmon_engine.store.backends import StoreError
+from vqmon_engine.store import embedded, folder, parts, schema, server
+from vqmon_engine.store.backends import DamageError, StoreError
 from vqmon_engine.store.queries import Store
 from vqmon_engine.store.sharing import SharedBackend, share
 from vqmon_engine.store.tidying import tidy_if_cluttered
@@ -30,7 +30,13 @@ def open_store(settings: Settings, *, serving: bool = False) -> Iterator[Store]:
         else:
             store = _embedded(settings.home, address_file, serving, stack)
         stack.callback(store.backend.close)
-        schema.migrate(store)
+        try:
+            if serving and store.kind == "embedded":
+                parts.detach_unreadable(store, parts.VITAL)
+            schema.migrate(store)
+        except DamageError:
+            parts.detach_unreadable(store, parts.VITAL)
+            schema.migrate(store)
         if serving and store.kind == "embedded":
             stack.enter_context(share(store.backend, address_file))
         yield store
@@ -38,15 +44,20 @@ def open_store(settings: Settings, *, serving: bool = False) -> Iterator[Store]:
             tidy_if_cluttered(store)
 
 
-def _make_private(folder: Path) -> None:
+def _make_private(path: Path) -> None:
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise StoreError(f"cannot create {folder}: {error.strerror}. Set VQMON_HOME.") from None
+        raise StoreError(f"cannot create {path}: {error.strerror}. Set VQMON_HOME.") from None
+
+
+def store_lock(home: Path) -> BaseFileLock:
+    """Whoever holds it may open the embedded store."""
+    return FileLock(home / "store.lock", mode=0o600, thread_local=False)
 
 
 def _embedded(home: Path, address_file: Path, serving: bool, stack: contextlib.ExitStack) -> Store:
-    lock = FileLock(home / "store.lock", mode=0o600, thread_local=False)
+    lock = store_lock(home)
     started = time.monotonic()
     announced = False
     while True:
@@ -57,6 +68,10 @@ def _embedded(home: Path, address_file: Path, serving: bool, stack: contextlib.E
         except OSError as error:
             raise StoreError(f"cannot write to {home}: {error.strerror}") from None
         else:
+            try:
+                folder.prepare(home / "store")
+            except OSError as error:
+                raise StoreError(f"cannot open the store in {home}: {error}") from None
             _make_private(home / "store")
             return Store(embedded.open_embedded(home / "store"), "embedded")
         if shared := SharedBackend.find(address_file):

@@ -1,13 +1,14 @@
 """Reads the jobs' tasks."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from vqmon_engine.store.binding import among, literal
 from vqmon_engine.store.queries import Store
-from vqmon_model.tasks import WINDOW_S, Keys, Task
+from vqmon_model.tasks import WINDOW_S, Keys, Task, for_times
 
 # The number of the latest batch whose rows the fold has all written.
 APPLIED = "(SELECT max(version) FROM sums WHERE kind = 'cursor')"
@@ -83,14 +84,24 @@ def is_rebuilding(store: Store) -> bool:
     )
 
 
-def post_since(store: Store, topic: str, start: float) -> None:
-    """Post every window from `start` on that has events."""
+def windows_since(store: Store, start: float) -> list[int]:
+    """Every window from `start` on that has events."""
     windows = " UNION DISTINCT ".join(
         f"SELECT DISTINCT toUInt32(toStartOfFiveMinutes(ts)) FROM {table} "
         "WHERE ts >= toStartOfFiveMinutes({start:Time})"
         for table in ("raw_calls", "raw_gpu", "raw_feedback")
     )
-    store.touch(topic, store.column(windows, start=start))
+    return store.column(windows, start=start)
+
+
+def post_since(store: Store, topic: str, start: float) -> None:
+    store.touch(topic, windows_since(store, start))
+
+
+def post_to(store: Store, jobs: Iterable[str], times: Iterable[float]) -> None:
+    """Has only these jobs redo the windows that hold `times`."""
+    for task in itertools.islice(for_times("redo", times), 1):
+        store.insert("tasks", [msgspec.structs.replace(task, job=job) for job in jobs])
 
 
 def clear_done(store: Store) -> None:

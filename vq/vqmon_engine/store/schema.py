@@ -1,6 +1,7 @@
 """Applies the numbered migrations. Each statement can be repeated, so a killed run resumes."""
 
 import functools
+import math
 import re
 from importlib import resources
 
@@ -13,6 +14,7 @@ _LEDGER = """
 CREATE TABLE IF NOT EXISTS migrations (number UInt32, applied DateTime('UTC') DEFAULT now())
 ENGINE = ReplacingMergeTree ORDER BY number
 """
+_DERIVING = 0  # stands in the ledger while the derived tables are being emptied
 # Frequent small inserts leave many merged-away parts, which the default keeps for eight minutes.
 OLD_PARTS_SETTING = "old_parts_lifetime = 30"
 
@@ -33,27 +35,38 @@ def migrate(store: Store) -> None:
             _apply(store, known, _missing(store, known))
 
 
+def derive_again(store: Store) -> None:
+    """Empties the derived tables, for the fold to fill. After a kill, the next opening does it."""
+    store.insert("migrations", [{"number": _DERIVING}])
+    migrate(store)
+
+
 def _missing(store: Store, known: dict[int, str]) -> list[int]:
     applied = set()
     if store.value("EXISTS TABLE migrations"):
         applied = set(store.column("SELECT number FROM migrations"))
-    if newer := applied - known.keys():
+    if newer := applied - known.keys() - {_DERIVING}:
         raise StoreError(
             f"this store has schema {max(newer)}, and this vqmon knows up to {max(known)}. "
             "Upgrade vqmon. The store was not changed."
         )
-    return sorted(known.keys() - applied)
+    # Damage can leave a gap, and an early migration must not undo the later ones.
+    first = min(known.keys() - applied, default=math.inf)
+    return [number for number in known if number >= first] + [_DERIVING] * (_DERIVING in applied)
 
 
 def _apply(store: Store, known: dict[int, str], missing: list[int]) -> None:
     version = store.value("SELECT version()")
     adapt = functools.partial(_adapt, replicated=store.replicated, version=version)
     for number in missing:
-        for statement in [_LEDGER, *_statements(known[number])]:
+        for statement in [_LEDGER, *_statements(known.get(number, ""))]:
             store.execute(adapt(statement))
         if number == missing[-1]:
-            derived.refresh(store, adapt)
-        store.insert("migrations", [{"number": number}])
+            derived.refresh(store, adapt, anew=number == _DERIVING)
+        if number == _DERIVING:
+            store.execute(f"ALTER TABLE migrations DELETE WHERE number = {_DERIVING}")
+        else:
+            store.insert("migrations", [{"number": number}])
 
 
 def _statements(script: str) -> list[str]:

@@ -23,7 +23,7 @@ _LOCKS = """
 
 @contextlib.contextmanager
 def migrating(store: Store) -> Iterator[None]:
-    if store.kind != "server":  # a lock on the folder keeps others out
+    if store.kind == "embedded":  # a lock on the folder keeps others out
         yield
         return
     name, done = _take(store), threading.Event()

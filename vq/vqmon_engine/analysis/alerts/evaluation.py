@@ -20,6 +20,7 @@ from vqmon_engine.analysis.alerts.readiness import Readiness
 from vqmon_engine.analysis.alerts.settings import (
     AlertSettings,
     Budget,
+    Damage,
     Drift,
     Finding,
     Guardrail,
@@ -65,6 +66,8 @@ def evaluate(context: Context) -> None:
                 return liveness.no_data(context, rule, watched_from, opened)
             case StalledJob():
                 return liveness.stalled_jobs(context, rule, watched_from, opened)
+            case Damage():
+                return liveness.damage(context)
         return _history(context, rule, now - LOOKBACK_S, now)
 
     @functools.cache
@@ -107,7 +110,7 @@ def backtest(context: Context, name: str, rule: Rule, start: float, end: float) 
 
 
 def has_history(rule: Rule) -> bool:
-    return not isinstance(rule, NoData | StalledJob)
+    return not isinstance(rule, NoData | StalledJob | Damage)
 
 
 def _history(context: Context, rule: Rule, start: float, end: float) -> list[Episode]:

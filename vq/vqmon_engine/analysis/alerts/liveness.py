@@ -1,6 +1,6 @@
-"""Rules about things that fail to happen: no data, and stalled jobs.
+"""Rules about things that fail to happen: no data and stalled jobs; and about a damaged store.
 
-They count only the time for which this engine has run without a break. On a store that is
+The first two count only the time for which this engine has run without a break. On a store that is
 computed now and then, nothing is expected to happen in between.
 """
 
@@ -126,6 +126,24 @@ def stalled_jobs(
                 )
             )
     return episodes
+
+
+def damage(context: Context) -> list[Episode]:
+    """One alert for all of it, since a broken part also makes the sums disagree."""
+    found = context.store.rows("SELECT summary, since FROM damage ORDER BY since, kind, subject")
+    if not found:
+        return []
+    return [
+        Episode(
+            subject="store",
+            since=found[0]["since"],
+            raised=min(found[0]["since"], context.now),
+            through=context.now,
+            summary="The store is damaged, so its figures may be wrong.",
+            cause=" ".join(row["summary"] for row in found[:3]),
+            look=command("doctor"),
+        )
+    ]
 
 
 def _troubles(context: Context) -> Iterator[tuple[str, float, str, str]]:

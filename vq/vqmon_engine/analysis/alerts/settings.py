@@ -156,8 +156,21 @@ class StalledJob(_Rule):
     hold: Duration = Field(default=300, alias="for")
 
 
+class Damage(_Rule):
+    type: Literal["damage"]
+
+
 Rule = Annotated[
-    Regression | Threshold | Budget | Finding | Drift | Guardrail | Rollback | NoData | StalledJob,
+    Regression
+    | Threshold
+    | Budget
+    | Finding
+    | Drift
+    | Guardrail
+    | Rollback
+    | NoData
+    | StalledJob
+    | Damage,
     Field(discriminator="type"),
 ]
 _DEFAULT_RULES: dict[str, dict[str, Any]] = {
@@ -170,6 +183,7 @@ _DEFAULT_RULES: dict[str, dict[str, Any]] = {
     "rollback": {"type": "rollback", "severity": "critical"},
     "no_data": {"type": "no_data"},
     "stalled_job": {"type": "job"},
+    "damage": {"type": "damage", "severity": "critical"},
 }
 
 

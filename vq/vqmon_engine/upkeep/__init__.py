@@ -1,0 +1,1 @@
+"""Finds damage, rebuilds, backs up, restores and deletes."""
