@@ -36,9 +36,9 @@ def test_jobs_that_have_not_run_and_then_ranges_and_filters_without_calls(store,
 
     later = causes(T0 + DAY_S, T0 + 2 * DAY_S)
     for name in ("vcr", "net-value", "energy", "carbon", "vq", "latest-calls", "rules", "rates"):
-        assert later[name].endswith("The last before it: Jun 01, 2026, around 02:00.")
+        assert later[name].endswith("The nearest are from Jun 01, 2026, around 02:00.")
     assert not later.keys() & {"alerts", "incidents", "jobs", "idle-share"}
-    assert "first after it" in causes(T0 - DAY_S, T0)["vcr"]
+    assert "Jun 01, 2026, around 00:00" in causes(T0 + 300, T0 + 600)["vcr"]
     assert "in this range or any other" in causes(app="shpo")["energy"]
     assert "matches the filters" in causes(where="tags.customer=acme")["vcr"]
     assert "began earlier" in causes(T0 + 3600)["feedback"]

@@ -84,4 +84,4 @@ def test_ranges_colours_downloads_and_a_phone(store, cli):
 
         show("view=performance&from=2026-06-05&to=2026-06-06&live=off")
         for name in ("tokens", "traffic", "rules"):
-            expect(panel(name)).to_contain_text("No calls in this range. The last before it: Jun")
+            expect(panel(name)).to_contain_text("No calls in this range. The nearest are from")

@@ -40,15 +40,14 @@ FOLD_IS_BEHIND = f"(SELECT {_HAS_BACKLOG} {_WAITING} AND job = 'fold')"
 
 _CALLS = CALLS.total("""
     sum(c.calls + c.requests) AS calls, sum(c.requests) AS requests,
-    countIf(coalesce(c.input_tokens, c.output_tokens, c.energy_j) IS NOT NULL) AS with_usage,
+    sum(c.with_usage) + count(c.energy_j) AS with_usage,
     groupUniqArrayIf(4)(toString(c.model), c.unpriced > 0 AND c.model != '') AS unpriced""")
 _UNITS = UNITS.total(f"""
     count() AS n_rows, sum(u.units) AS n_units, countIf(u.priced) AS n_priced,
     sum(u.rated) AS n_rated, sumIf(u.valued, u.priced) AS n_valued,
     {LEFT_OUT_VALUE} AS left_out_usd""")
 _NEAREST = sql.finish(f"""
-    SELECT maxIfOrNull(c.bucket, c.bucket < toDateTime(t_from)) AS earlier,
-        minIfOrNull(c.bucket, c.bucket >= toDateTime(t_to)) AS later
+    SELECT argMinOrNull(c.bucket, abs(toInt64(c.bucket) - t_from)) AS nearest
     FROM call_sums AS c WHERE c.grain = 3600 AND {sql.chosen("c")}""")
 _SCORES = sql.finish(f"""
     SELECT countIf({SCORES_IN_SCOPE}) AS own, uniqExact(s.app, s.model, s.variant) AS series
@@ -78,6 +77,10 @@ def explain(panels: Iterable[Panel], run: Run) -> dict[str, str]:
         for panel in panels
     }
     return {name: words for name, words in found.items() if words}
+
+
+def may_explain(panel: Panel) -> bool:
+    return any(re.search(about, panel.sql) for about, _ in _JOBS.values())
 
 
 def hedged(panel: Panel) -> str:
@@ -129,11 +132,11 @@ def _unfinished(what: str, is_failing: bool) -> str:
     return f"{what} are still being computed for this range."
 
 
-def _no_calls(earlier: float | None, later: float | None) -> str:
-    if (nearest := earlier or later) is None:
+def _no_calls(nearest: float | None) -> str:
+    if nearest is None:
         return "No call matches the filters, in this range or any other."
     day = time.strftime("%b %d, %Y, around %H:00", time.gmtime(nearest))
-    return f"No calls in this range. The {'last before' if earlier else 'first after'} it: {day}."
+    return f"No calls in this range. The nearest are from {day}."
 
 
 def _no_score(units: Row, run: Run, is_waiting: bool) -> str:

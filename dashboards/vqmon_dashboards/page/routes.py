@@ -146,7 +146,7 @@ def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter
 
 def _describe(panel: Panel) -> dict[str, Any]:
     fields = {name: value for name, value in vars(panel).items() if name != "sql"}
-    return {**fields, "leads": LEADS.get(panel.id)}
+    return {**fields, "leads": LEADS.get(panel.id), "has_gaps": gaps.may_explain(panel)}
 
 
 def _send(request: Request, name: str) -> Response:

@@ -15,7 +15,7 @@ function save(name, blob) {
 /** A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. */
 function field(value) {
   if (typeof value === "number" || value === null || value === undefined) return value ?? "";
-  const text = Array.isArray(value) ? value.join(", ") : String(value);
+  const text = Array.isArray(value) ? value.join(", ") : typeof value === "object" ? JSON.stringify(value) : String(value);
   return `"${/^([\t\r]|\s*[=+\-@＝＋－＠])/.test(text) ? "'" : ""}${text.replaceAll('"', '""')}"`;
 }
 

@@ -87,7 +87,7 @@ async function load() {
         const rows = await card.fetch(query, signal);
         const ignored = (await unfiltered)[card.panel.id] ?? [];
         const frame = card.isChart ? await framing : {};
-        const gap = card.isEmpty(rows) ? (await (gaps ??= get("page/gaps", query, signal)))[card.panel.id] : undefined;
+        const gap = card.panel.has_gaps && card.isEmpty(rows) ? (await (gaps ??= get("page/gaps", query, signal)))[card.panel.id] : undefined;
         if (!signal.aborted) await card.show(rows, { ...frame, gap }, ignored);
       } catch (error) {
         if (!signal.aborted) card.fail(error);

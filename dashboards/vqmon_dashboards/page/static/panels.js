@@ -66,7 +66,7 @@ export class Card {
     return get(`page/panels/${this.panel.id}`, query, signal);
   }
 
-  /** Whether it has nothing to show, where someone would ask why. */
+  /** Whether it has nothing to show, where someone would ask why. A count of 0 is such a case. */
   isEmpty(rows) {
     if (this.panel.kind === "stat") return (rows[0]?.value ?? null) === null || (this.panel.unit === "count" && !rows[0].value);
     return this.panel.kind !== "notice" && !(this.isChart ? toSeries(this.panel, rows) : rows).length;
