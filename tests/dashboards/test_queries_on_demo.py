@@ -27,6 +27,12 @@ def test_every_panel_has_its_shape_and_something_to_show(fortnight):
     assert fortnight["Drops by reason"][0]["Reason"] == "spool_full"
 
 
+def test_the_demo_advises_the_model_that_the_support_bot_gave_up(fortnight):
+    changes = {row["Change"]: row for row in fortnight["What to change"]}
+    back = changes["support-bot/answer on gpt-4.1-2025-04-14: Try gpt-4.1-mini-2025-04-14"]
+    assert min(back["Dollars a month"], back["Carbon a month"]) > 0
+
+
 def test_variables_annotations_and_alert_rules(demo):
     found = check_surroundings(demo.store, demo.now - FORTNIGHT_S, demo.now)
     assert {"docs-search", ODD_APP} <= {row["label"] for row in found["app"]}

@@ -7,6 +7,7 @@ import shlex
 import pytest
 import typer
 
+from tests.support.commands import csv_rows
 from tests.support.energy import intervals
 from tests.support.events import T0, call, run_jobs, write
 from vqmon_engine.analysis.advice.ranking import advise
@@ -256,6 +257,7 @@ def test_the_command_says_what_it_left_out_and_how_to_test(store, cli):
     assert found["together_usd"] == advice["saving_usd"] == pytest.approx(300 * GPT_USD * 0.8)
     assert "7 requests have no full price" in " ".join(found["notes"])
     assert f"name={odd}" in shlex.split(advice["test"])
+    assert [row["test"] for row in csv_rows(cli("advise", *period, "--csv"))] == [advice["test"]]
     printed = " ".join(cli("advise", *period, "--where", "tags.customer=acme").stdout.split())
     assert "Saves $0.67 and" in printed
     assert "None of this says that quality will hold" in printed

@@ -2,7 +2,7 @@
 
 import textwrap
 import time
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from enum import StrEnum, auto
 from typing import Annotated
 
@@ -11,9 +11,9 @@ import typer
 from vqmon_engine.analysis.advice.ranking import NO_PROMISE, Advice, Report, advise
 from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.cli._filters import parse_where, warn_if_none
-from vqmon_engine.cli._tables import printable
+from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
-from vqmon_engine.cli.shell import App, Filters, From, Json, To, out, print_json
+from vqmon_engine.cli.shell import App, Csv, Filters, From, Json, To, err, out, print_json
 from vqmon_engine.jobs import Context
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
@@ -38,8 +38,9 @@ def command(
     zone: Annotated[
         list[str] | None, typer.Option(help="A zone that you could move to; repeat it.")
     ] = None,
-    top: Annotated[int, typer.Option(min=1, help="How many to print. JSON has all.")] = 10,
+    top: Annotated[int, typer.Option(min=1, help="How many to print. JSON and CSV have all.")] = 10,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Rank changes by the dollars and carbon that they would save in a month.
 
@@ -67,6 +68,10 @@ def command(
                 "notes": [*report.notes, NO_PROMISE],
             }
         )
+    elif as_csv:
+        print_csv([field.name for field in fields(Advice)], map(asdict, report.advice))
+        for note in report.notes:
+            err.print(printable(note), soft_wrap=True)
     else:
         _show(report, top)
 

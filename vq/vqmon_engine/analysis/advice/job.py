@@ -39,4 +39,4 @@ def _refresh(context: Context) -> None:
 
 
 # The `dimension_days` job wakes it, so that no tasks pile up while it rests.
-job = Job("advice", tick=_refresh, lane="text", every_s=600)
+job = Job("advice", tick=_refresh, lane="text", every_s=600, idle_s=_REST_S)
