@@ -44,6 +44,8 @@ def test_people_start_promote_stop_and_release(store, cli, home):
     for steps in ("10,5", "0,50", "101", "half", "nan", "5,5", ""):
         refused = cli("rollout", "start", "e", "--arm", "new", "--steps", steps, code=2)
         assert "rising percentages" in refused.stderr
+    endless = cli("rollout", "start", "e", "--arm", "new", "--min-time", "9999999w", code=2)
+    assert "a year at most" in endless.stderr
     assert "is the control" in cli("rollout", "start", "e", "--arm", "control", code=2).stderr
     cli("rollout", "start", "e", "--arm", "new", "--steps", "0.5,50%", "--reason", "cheaper")
     assert published(home) == {"e": 0.005}

@@ -82,7 +82,8 @@ def _of_app(rollout: Rollout, rows: list[Row]) -> Iterator[str]:
     if leaves_none and len(others) > 1:
         yield (
             f"The app {app} gives nobody the arm {rollout.arm}: all its users get "
-            f"{' or '.join(sorted(others)[:20])}. Check the arm's name."
+            f"{' or '.join(sorted(others)[:20])}. Check the arm's name, and that the app "
+            "gets the shares."
         )
         return
     for row in rows:

@@ -21,6 +21,7 @@ STEPS = "1,10,50,100"
 _MOST_STEPS = 12
 _MOST_REASON_CHARS = 2000
 _MOST_ATTEMPTS = 5
+_LONGEST_STEP_S = 366 * 86_400
 
 
 def parse_steps(text: str) -> tuple[float, ...]:
@@ -52,6 +53,8 @@ class Log:
                 raise VqmonError(
                     f"the name of {kind} is 1 to {MAX_LABEL_CHARS} printable characters"
                 )
+        if min_time_s > _LONGEST_STEP_S:
+            raise VqmonError("the least time of a step is a year at most")
         chosen = self._settings.section("experiments", Experiments).get(name)
         if arm == ((chosen and chosen.control) or "control"):
             raise VqmonError(f"{arm!r} is the control of {name!r}: give the arm to try against it")

@@ -56,12 +56,12 @@ def checks(store: Store, now: float) -> Iterator[tuple[Literal["ok", "problem"],
 def warnings_at_start(store: Store, rollout: Rollout) -> Iterator[str]:
     """A mistyped name is no error, as the app that has it may be deployed next."""
     seen = store.rows(f"""
-        SELECT DISTINCT name, arm FROM unit_rollup
-        ARRAY JOIN arrayMap(v -> splitByString(': ', v)[1], variants) AS name,
+        SELECT DISTINCT experiment, arm FROM unit_rollup
+        ARRAY JOIN arrayMap(v -> splitByString(': ', v)[1], variants) AS experiment,
             arrayMap(v -> substring(v, position(v, ': ') + 2), variants) AS arm
         WHERE grain = 86400 AND bucket > now() - INTERVAL {_RECENT_DAYS} DAY LIMIT 1000""")
-    arms = [row["arm"] for row in seen if row["name"] == rollout.experiment]
-    if not arms and (like := nearest(rollout.experiment, {row["name"] for row in seen})):
+    arms = [row["arm"] for row in seen if row["experiment"] == rollout.experiment]
+    if not arms and (like := nearest(rollout.experiment, {row["experiment"] for row in seen})):
         yield f"No recent call is in {rollout.experiment!r}. Did you mean {like!r}?"
     elif rollout.arm not in arms and (like := nearest(rollout.arm, set(arms))):
         yield f"No recent call has the arm {rollout.arm!r}. Did you mean {like!r}?"
