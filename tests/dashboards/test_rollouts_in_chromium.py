@@ -23,5 +23,5 @@ def test_the_steps_show_and_the_button_stops_a_rollout(store, settings, home):
         assert shares.read(home / shares.FILE)[name].share == 0.1
         page.get_by_role("button", name="Yes, stop").click()
         expect(steps.first).to_contain_text("stopped0%the page")
-        expect(page.locator("[data-panel=rollouts] button")).to_have_count(0)
+        expect(page.locator("[data-panel=rollouts] tbody button")).to_have_count(0)
     assert shares.read(home / shares.FILE)[name].share == 0

@@ -31,3 +31,9 @@ def test_with_the_users_needed_the_interval_is_as_narrow_as_the_difference_seen(
     seen = abs(early.arms["new"]["score"].difference)
     assert later.arms["new"]["score"].half_width == pytest.approx(seen, rel=0.15)
     assert early.plain()["arms"]["new"]["score"]["users_needed"] == found["score"].samples_needed
+
+
+def test_the_doubt_about_rare_events_is_known_to_fall_quickly():
+    early, later = (analyse(against(USUAL), users, seed=1) for users in (100, 1000))
+    wanted = later.arms["new"]["incident_rate"].half_width
+    assert 6 < resolution.growth(early.arms["new"]["incident_rate"], wanted, 0.05) < 14

@@ -28,6 +28,7 @@ def load_rollouts(store: Store, settings: Settings, start: float, seed: int) -> 
     figures = Runner(store, settings, load_jobs(jobs_in("fold", "rates")))
     guards = Runner(store, settings, load_jobs(jobs_in("rollouts")), clock=lambda: now)
     for name, arm in TRIALS.items():
+        now += 600
         deciding = log.Log(store, settings, now, "dara (simulated)")
         rollout = deciding.start(name, arm, _STEPS, 3600, "It should cost less.")
         for _ in range(_MOST_ROUNDS):

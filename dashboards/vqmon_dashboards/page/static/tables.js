@@ -26,8 +26,8 @@ export function table(shape, rows) {
   const used = (column) => rows.some((row) => row[column] !== "");
   const columns = Object.keys(rows[0]).filter((column) => column !== "id" && used(column));
   const style = (column) => {
-    if (column === "Warning") return "caution";
     const long = rows.some((row) => String(row[column]).length > 40);
+    if (column === "Warning") return long ? "caution.prose" : "caution";
     return isNumeric(unit(column)) ? "number" : long ? "prose" : "";
   };
   const styles = columns.map(style);

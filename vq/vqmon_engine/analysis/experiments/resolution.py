@@ -39,8 +39,14 @@ def growth(found: Difference, half_width: float, alpha: float) -> float:
     if math.isnan(found.half_width):
         return math.nan
     error = found.half_width / boundary(found.units, alpha)
+
+    def after(factor: float) -> float:
+        """The doubt about rare events falls faster than the rest."""
+        variance = (1 - found.imagined) / factor + found.imagined / factor**2
+        return error * math.sqrt(variance) * boundary(found.units * factor, alpha)
+
     factor = 1.0
-    while error * boundary(found.units * factor, alpha) / math.sqrt(factor) > half_width:
+    while after(factor) > half_width:
         factor *= 1.05
         if factor > _MOST_GROWTH:
             return math.inf

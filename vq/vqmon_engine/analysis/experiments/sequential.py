@@ -40,6 +40,7 @@ class Difference:
     variance_removed: float = 0  # by CUPED
     error: float = math.nan  # the standard error
     withheld: str = ""  # why the arms cannot be compared on it
+    imagined: float = 0  # the part of the variance that is for events not yet seen
 
     @property
     def low(self) -> float:
@@ -104,6 +105,7 @@ def compare(metric: Metric, arm: Sample, control: Sample, alpha: float) -> Diffe
 
     units = 4 / float((1 / totals[:, UNITS]).sum())
     z = widened(boundary(units, alpha), max(min(counts) - 1, 1))
+    seen = variance
     if metric.is_share:
         # A few imagined users at the far end, as in Agresti-Coull: no event is not no doubt.
         variance += sum(
@@ -115,8 +117,9 @@ def compare(metric: Metric, arm: Sample, control: Sample, alpha: float) -> Diffe
     if abs(difference) <= 1e-9 * max(abs(value), abs(control_value)):
         difference = 0.0
     half_width = z * math.sqrt(variance) if math.isfinite(z) else math.nan
+    error, imagined = math.sqrt(variance), 1 - seen / variance if variance else 0.0
     return Difference(
-        value, control_value, difference, half_width, units, removed, math.sqrt(variance)
+        value, control_value, difference, half_width, units, removed, error, imagined=imagined
     )
 
 
