@@ -1,17 +1,23 @@
 """Commands that only read act on nothing outside, and none claims success for nothing."""
 
 import json
+import os
+import re
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.special import stdtrit
 
 from tests.support.events import GPT4O, call, run_jobs, write
 from vqmon_engine.analysis.alerts import lifecycle
 from vqmon_engine.analysis.alerts.episodes import Episode
 from vqmon_engine.analysis.alerts.settings import AlertSettings
+from vqmon_engine.analysis.score.intervals import _USUAL_MISS, student_t
+from vqmon_engine.analysis.score.tallies import GROUPS
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
 
@@ -95,3 +101,25 @@ def test_what_matches_nothing_is_not_called_done(store, settings, cli):
     assert "did you mean 'shop'" in cli("check", "--app", "shpo", code=2).stderr
     assert "Nothing matches" in cli("incidents", "--app", "shpo").stderr
     assert "No origin starts with" in cli("rejected", "clear", "--origin", "x").stderr
+
+
+def test_a_report_with_nothing_new_imports_neither_scipy_nor_idle_jobs(cli):
+    with open_store(load_settings()) as store:
+        write(store, [call(ts=time.time() - 60, user=str(n), cost_usd=n) for n in range(26)])
+    cli("report")
+    traced = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    imported = cli("report", env=traced).stderr
+    assert "vqmon_engine.report.build" in imported
+    assert not re.findall(r"scipy|safety\.cascade|drift\.job|alerts\.job|retention", imported)
+
+
+def test_doctor_says_that_readers_leave_old_text(store, settings, cli):
+    store.insert("raw_calls", [{"ts": 0, "id": "a", "arrived": time.time() - 40 * 86_400}])
+    assert "Old text may still be stored" in cli("doctor").stdout
+    run_jobs(store, settings, "retention")
+    assert "Old text" not in cli("doctor").stdout
+
+
+def test_the_table_of_students_t_is_scipys():
+    freedom = np.arange(1, GROUPS)
+    assert student_t(freedom, _USUAL_MISS) == pytest.approx(stdtrit(freedom, 0.975), abs=1e-11)

@@ -100,7 +100,7 @@ def spool(data, store, settings):
 
 _REACHING = re.compile(
     r"^ *(Set\b|(?!Select|TablesIn|Describe|Explain|Show)\w+Query\b"
-    r"|Function (?i:file|url|s3|remote|executable|merge|dictGet|cluster|mysql|loop)\b"
+    r"|Function (?i:file|url|s3|remote|executable|merge|dictGet|cluster|mysql|loop)\s"
     r"|TableIdentifier (system\.(?!(columns|functions|numbers|one|parts|tables)\b)|default\.))",
     re.MULTILINE,
 )

@@ -36,7 +36,10 @@ def main():
         # One call that no job has seen, and one that is still in the spool.
         stored = {"type": "call", "id": "stored", "ts": now, "duration_s": 1, "app": "late"}
         stored |= {"cost_usd": 1, "input_text": "Hi", "output_text": "Mail ann@her-firm.de"}
-        ingest_lines(store, settings, [json.dumps(stored).encode()], "test")
+        poison = stored | {"id": "poison", "sample_rate": 1e-300}
+        ingest_lines(
+            store, settings, [json.dumps(one).encode() for one in (stored, poison)], "test"
+        )
     with vqmon.context(user=user):
         vqmon.monitor(app="late")(lambda: vqmon.record(model="m", cost_usd=2))()
     assert vqmon.flush(30)

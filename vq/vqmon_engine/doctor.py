@@ -146,6 +146,7 @@ def _stored(settings: Settings) -> Iterator[Check]:
         yield from _jobs(store)
         is_sound = all(check.level != "problem" for check in damaged)
         yield from (check for check in _losses(store) if is_sound or check.level != "ok")
+        yield from _unapplied_retention(store)
         yield from _unpriced(store, settings)
         yield from _without_requests(store)
         yield from _untimed(store)
@@ -201,6 +202,16 @@ def _jobs(store: Store) -> Iterator[Check]:
         yield Check("jobs", "note", f"Work is waiting for: {', '.join(behind)}.")
     elif not failed:
         yield Check("jobs", "ok", "All are up to date.")
+
+
+def _unapplied_retention(store: Store) -> Iterator[Check]:
+    """As in a store that only `vqmon report` ever opens."""
+    ran = "SELECT count() FROM job_status WHERE job = 'retention' AND last_success > now() - 86400"
+    if not store.value(ran) and store.value(f"SELECT 1 FROM raw_calls WHERE NOT {_RECENT} LIMIT 1"):
+        told = (
+            "Old text may still be stored: only `vqmon serve` and `vqmon compute` apply retention."
+        )
+        yield Check("retention", "note", told)
 
 
 def _losses(store: Store) -> Iterator[Check]:

@@ -104,6 +104,7 @@ def test_the_upgrade_keeps_everything_survives_kills_and_raises_no_alert(tmp_pat
         after = {name: store.columns(sql) for name, sql in SAME.items()}
         late = store.rows("SELECT cost_usd, user FROM calls WHERE app = 'late' ORDER BY cost_usd")
         assert store.column("SELECT category FROM findings WHERE call_id = 'stored'") == ["pii"]
+        assert "`sample_rate`" in store.value("SELECT reason FROM dead_letters WHERE app = 'late'")
     assert late == [{"cost_usd": 1, "user": None}, {"cost_usd": 2, "user": None}]
     assert len({done for job, done, total in progress if job == "fold" and done < total}) > 1
     for name, columns in before.items():

@@ -4,6 +4,8 @@ Exit codes: 0 for success, 1 for a result that needs attention (bad rows, a fail
 regression), 2 when the command could not run.
 """
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -72,6 +74,9 @@ _COMMANDS = tuple(name for commands in _TASKS.values() for name in commands)
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and at the end the system takes all of them back.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("vqmon").setLevel("DEBUG" if os.environ.get("VQMON_DEBUG") else "INFO")
     asked = [word for word in sys.argv[1:] if not word.startswith("-")][:1]

@@ -8,7 +8,7 @@ from vqmon.settings import Settings
 from vqmon_engine.cli.shell import err, progress_bars
 from vqmon_engine.ingest.spool import drain_spool
 from vqmon_engine.pipeline.leadership import is_led
-from vqmon_engine.pipeline.registry import FIGURES, jobs_in, load_jobs
+from vqmon_engine.pipeline.registry import FIGURES, PROMPTED_JOBS, UNPROMPTED, jobs_in, load_jobs
 from vqmon_engine.pipeline.runner import Runner
 from vqmon_engine.reloading import unlike_serve
 from vqmon_engine.settings import load_settings
@@ -80,10 +80,12 @@ def catch_up(store: Store, settings: Settings, *also: str, quiet: bool = False) 
     """
     notes = []
     if store.kind == "embedded":
-        jobs = [job for job in load_jobs(jobs_in(*FIGURES, *also)) if not job.calls_out(settings)]
-        with progress_bars() as bars:
-            drain_spool(store, settings)
-            Runner(store, settings, jobs).run_once(bars)
+        drain_spool(store, settings)
+        # With nothing new, most jobs need not even be imported.
+        if not (has_work := _has_work(store)):
+            _run_offline(store, settings, *UNPROMPTED, *also)
+        if has_work or _has_work(store):
+            _run_offline(store, settings, *FIGURES, *also)
         notes = left_undone(store, settings)
     notes += damage.notices(store)
     for note in () if quiet else [*notes, *lately_set_aside(store)]:
@@ -91,8 +93,17 @@ def catch_up(store: Store, settings: Settings, *also: str, quiet: bool = False) 
     return notes
 
 
+def _has_work(store: Store) -> bool:
+    return any(job in PROMPTED_JOBS for job, _ in queue.due_topics(store))
+
+
+def _run_offline(store: Store, settings: Settings, *packages: str) -> None:
+    jobs = [job for job in load_jobs(jobs_in(*packages)) if not job.calls_out(settings)]
+    with progress_bars() as bars:
+        Runner(store, settings, jobs).run_once(bars)
+
+
 def finish_upgrade(store: Store, settings: Settings) -> None:
     """For commands that run no job: until then, the figures of older calls would be missing."""
     if store.kind == "embedded" and queue.is_rebuilding(store):
-        with progress_bars() as bars:
-            Runner(store, settings, load_jobs(jobs_in("fold", "rates"))).run_once(bars)
+        _run_offline(store, settings, "fold", "rates")

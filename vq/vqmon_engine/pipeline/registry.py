@@ -36,7 +36,13 @@ JOBS = (
     "vqmon_engine.pipeline.retention:job",
 )
 # The packages and modules whose jobs make the facts and sums. The other jobs only read those.
-FIGURES = ("fold", "repricing", "deletion", "outcomes", "pillars", "rates")
+FIGURES = ("fold", "repricing", "deletion", "outcomes", "pillars", "kept_text", "rates")
+# Those of them that follow the settings or the clock. The rest have nothing to do without tasks.
+UNPROMPTED = ("fold", "repricing", "carbon", "kept_text", "rates")
+PROMPTED_JOBS = {
+    "fold", "deletion", "outcomes", "energy", "safety_flags", "safety_text", "quality", "incidents",
+    "judge",
+}  # fmt: skip
 
 
 def jobs_in(*packages: str) -> list[str]:

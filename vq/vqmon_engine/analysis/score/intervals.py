@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from vqmon_engine.analysis.score.formulas import INDICATORS, Array, Sums, number, ratio
 from vqmon_engine.analysis.score.tallies import named
@@ -11,6 +10,17 @@ from vqmon_model import measures
 from vqmon_model.intervals import WILSON
 
 MIN_GROUPS = 5
+_USUAL_MISS = 0.05
+# Student's t for that, by degrees of freedom from 1. Importing scipy costs a tenth of a report.
+_USUAL_T = np.array([
+    12.706204736175, 4.302652729749, 3.182446305284, 2.776445105198, 2.570581835636,
+    2.446911851145, 2.364624251593, 2.306004135204, 2.262157162798, 2.228138851986,
+    2.200985160092, 2.178812829667, 2.160368656463, 2.144786687918, 2.13144954556,
+    2.119905299221, 2.109815577833, 2.100922040241, 2.093024054408, 2.085963447266,
+    2.079613844728, 2.073873067904, 2.068657610419, 2.063898561628, 2.059538552753,
+    2.055529438643, 2.05183051648, 2.048407141795, 2.045229642133, 2.042272456301,
+    2.039513446396,
+])  # fmt: skip
 # Shares, and the count that each rests on. They get Wilson's interval, which stays honest at 0 and
 # 1, where every group agrees.
 _SHARES = {
@@ -34,7 +44,15 @@ class Estimate(NamedTuple):
         return dict(zip((name, f"{name}_low", f"{name}_high"), map(number, self), strict=True))
 
 
-def estimate(indicator: str, groups: Array, miss: Any = 0.05) -> Estimate:
+def student_t(freedom: Any, miss: Any) -> Array:
+    if miss is _USUAL_MISS and np.all(freedom <= len(_USUAL_T)):
+        return np.asarray(_USUAL_T[freedom - 1])
+    from scipy.special import stdtrit
+
+    return np.asarray(stdtrit(freedom, 1 - miss / 2))
+
+
+def estimate(indicator: str, groups: Array, miss: Any = _USUAL_MISS) -> Estimate:
     """`groups` has the shape (..., GROUPS, SUMS). With too few users the bounds are NaN."""
     formula = INDICATORS[indicator]
     total = groups.sum(axis=-2)
@@ -47,9 +65,7 @@ def estimate(indicator: str, groups: Array, miss: Any = 0.05) -> Estimate:
     variance = squares * ratio(count - 1, count)
     basis = _BASES.get(indicator, "priced_units")
     informative = (named(groups)[basis] > 0).sum(axis=-1)
-    t = np.where(
-        informative >= MIN_GROUPS, stdtrit(np.maximum(informative - 1, 1), 1 - miss / 2), np.nan
-    )
+    t = np.where(informative >= MIN_GROUPS, student_t(np.maximum(informative - 1, 1), miss), np.nan)
     sums = named(total)
     if indicator in _SHARES:
         return _wilson(np.clip(point, 0, 1), variance, sums[basis], t)

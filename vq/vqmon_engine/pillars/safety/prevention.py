@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TypedDict
 
 from vqmon.settings import Settings
-from vqmon_engine.pillars.safety.builtin.detectors import BUILT_IN
 from vqmon_engine.pillars.safety.cases import HARM_MODEL
 from vqmon_engine.pillars.safety.settings import SafetySettings
 from vqmon_engine.store import Row
@@ -35,6 +34,8 @@ def _setting(when: str, table: str, name: str, value: object) -> Offer:
 
 
 def _narrow(kind: Row, options: SafetySettings) -> Iterator[Offer]:
+    from vqmon_engine.pillars.safety.builtin.detectors import BUILT_IN
+
     category, subcategory, detector = kind["category"], kind["subcategory"], kind["detector"]
     if kind["side"] == "quoted" and kind["is_incident"]:
         when = "If the app may quote contacts from its own context."
