@@ -6,6 +6,7 @@ It prints what the release then shows, as JSON. Its argument is a JSON object of
 import json
 import sys
 import time
+from pathlib import Path
 
 
 def main():
@@ -16,12 +17,14 @@ def main():
 
     import vqmon
     from vqmon_engine.demo.history import load_history
+    from vqmon_engine.demo.story import SETTINGS_TEXT
     from vqmon_engine.ingest.events import ingest_lines
     from vqmon_engine.ingest.forgetting import forget
     from vqmon_engine.safety import incidents
     from vqmon_engine.settings import load_settings
     from vqmon_engine.store import open_store
 
+    Path("vqmon.toml").write_text(SETTINGS_TEXT)  # its own, as it knows no later setting
     now, settings = time.time(), load_settings()
     with open_store(settings) as store:
         load_history(store, settings, now, scale=0.1)

@@ -4,13 +4,11 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support import first_release
 from tests.support.services import ROOT, unavailable
-from vqmon_engine.demo.story import SETTINGS_TEXT
 from vqmon_engine.ingest.spool import drain_spool
 from vqmon_engine.pipeline import work
 from vqmon_engine.pipeline.runner import Runner
@@ -72,7 +70,6 @@ def written_by_the_release(folder):
 
 
 def test_the_upgrade_keeps_everything_survives_kills_and_raises_no_alert(tmp_path, monkeypatch):
-    Path("vqmon.toml").write_text(SETTINGS_TEXT)
     before = written_by_the_release(tmp_path / "release")
     assert all(next(iter(columns.values())) for columns in before.values())
     # Prices have changed since, which must not rewrite what was spent.
@@ -104,7 +101,7 @@ def test_the_upgrade_keeps_everything_survives_kills_and_raises_no_alert(tmp_pat
         after = {name: store.columns(sql) for name, sql in SAME.items()}
         late = store.rows("SELECT cost_usd, user FROM calls WHERE app = 'late' ORDER BY cost_usd")
         assert store.column("SELECT category FROM findings WHERE call_id = 'stored'") == ["pii"]
-        assert "`sample_rate`" in store.value("SELECT reason FROM dead_letters WHERE app = 'late'")
+        assert "0.000001" in store.value("SELECT reason FROM dead_letters WHERE app = 'late'")
     assert late == [{"cost_usd": 1, "user": None}, {"cost_usd": 2, "user": None}]
     assert len({done for job, done, total in progress if job == "fold" and done < total}) > 1
     for name, columns in before.items():
