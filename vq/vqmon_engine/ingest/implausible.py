@@ -10,7 +10,7 @@ import msgspec
 
 from vqmon.events import Call, Event, Feedback, Gpu, Outcome, decode, too_unlikely
 from vqmon.settings import Settings
-from vqmon_engine.ingest import dead_letters
+from vqmon_engine.ingest import dead_letters, erasing
 from vqmon_engine.ingest.export import as_event
 from vqmon_engine.store import Row, Store
 from vqmon_engine.store.binding import among
@@ -118,5 +118,4 @@ def _erase(store: Store, kind: type[Event], rows: Sequence[Row]) -> None:
     elif kind is Outcome:
         doomed = [("outcome_links", ids)]
     for table, condition in [*doomed, (TABLES[kind], _are(keys))]:
-        if store.value(f"SELECT 1 FROM {table} WHERE {condition} LIMIT 1"):
-            store.execute(f"ALTER TABLE {table} DELETE WHERE {condition}")
+        erasing.alter(store, table, "DELETE", condition)

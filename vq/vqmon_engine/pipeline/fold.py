@@ -84,7 +84,6 @@ class _Fold:
         is_done = take_out(store, self.deriver.enricher.settings, *period)
         again = () if is_done else for_times(IMPLAUSIBLE, period)
         store.insert("tasks", [*(task.done() for task in checks), *again])
-        self._empty = []
 
 
 @contextlib.contextmanager
