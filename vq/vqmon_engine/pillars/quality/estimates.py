@@ -34,19 +34,18 @@ def proportion(hits: float, trials: float) -> Estimate | None:
 
 @functools.lru_cache(maxsize=1024)
 def _lowest(hits: float, trials: float) -> float:
+    if hits in (0, trials):  # the usual case of a short report, which then needs no scipy
+        return 0.05 ** (1 / hits) if hits else 0.0
     from scipy.special import betainc
 
     def excess(rate: float) -> float:
         at_least = betainc(hits, trials - hits + 1, rate)
-        more = betainc(hits + 1, trials - hits, rate) if hits < trials else 0
+        more = betainc(hits + 1, trials - hits, rate)
         return float(at_least + more) / 2 - 0.025
 
     # By halving, since importing scipy's solvers would take a fifth of a short report's time.
     steps = 1 << 44
-    found = (
-        bisect.bisect_left(range(steps), 0.0, key=lambda step: excess(step / steps)) if hits else 0
-    )
-    return found / steps
+    return bisect.bisect_left(range(steps), 0.0, key=lambda step: excess(step / steps)) / steps
 
 
 def corrected_rate(strata: Sequence[Stratum], calls: float) -> Estimate | None:
