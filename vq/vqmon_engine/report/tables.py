@@ -17,7 +17,7 @@ _INDICATORS: dict[str, tuple[str, Show]] = {
     "carbon_g_per_1k_tokens": ("carbon per 1,000 output tokens", mass),
 }
 _NOT_FILTERED = "left out: this filter cannot be applied"
-_GAPS = ("Unpriced", "Unvalued")
+_GAPS = ("Unpriced", "No value sent")
 _BREAKDOWN = ("Units", "Cost", "Value", "Net value", "VCR", "Rated, valued", "VQ, weakest")
 
 
