@@ -7,12 +7,13 @@ import pytest
 
 from tests.support.alerts import alerts_at, backtest, only
 from tests.support.events import T0, call, event, run_jobs, write
-from tests.support.traffic import DAY, HOUR
+from tests.support.traffic import DAY, HOUR, traffic
 from vqmon.errors import SettingsError
 from vqmon_engine.analysis.alerts import crowds
 from vqmon_engine.analysis.alerts.episodes import Episode
 from vqmon_engine.analysis.alerts.lifecycle import as_past
 from vqmon_engine.analysis.alerts.settings import Threshold
+from vqmon_engine.ingest.forgetting import forget
 from vqmon_engine.settings import load_settings
 
 BY = "tags.customer"
@@ -112,6 +113,33 @@ def test_a_finding_rule_takes_a_filter(store):
     store.insert("raw_findings", [finding | {"ts": c["ts"], "call_id": c["id"]} for c in calls])
     (alert,) = alerts_at(store, settings, T0 + 4 * HOUR)
     assert (alert["call_id"], alert["value"]) == (calls[1]["id"], 1)
+
+
+def test_a_forgotten_user_leaves_their_alerts(store):
+    write(store, [call(user=name, cost_usd=9) for name in ("ada", "ada2")])
+    each = {"by": "user", "for": 0}
+    settings = only(
+        busy=each | {"type": "threshold", "metric": "calls", "above": 0},
+        spend=each | {"type": "budget", "limit": 5},
+    )
+    run_jobs(store, settings)
+    assert len(alerts_at(store, settings, T0 + 1200)) == 4
+    forget(store, settings, "ada")
+    found = alerts_at(store, settings, T0 + 1260)
+    assert [alert["state"] for alert in found] == ["resolved", "firing"] * 2
+    assert "ada" not in str(found).replace("ada2", "")
+
+
+def test_a_fall_in_net_value_is_a_regression(store):
+    dearer = T0 + 6 * DAY
+    events = traffic(T0, dearer, per_hour=10) + traffic(dearer, dearer + DAY, per_hour=10, cost=0.5)
+    write(store, events)
+    settings = only(margin={"type": "regression", "metric": "net_value"})
+    run_jobs(store, settings)
+    (alert,) = alerts_at(store, settings, dearer + DAY)
+    assert alert["summary"].startswith("Net value per unit of shop fell from $")
+    assert alert["since"] == pytest.approx(dearer, abs=2 * HOUR)
+    assert "--metric net_value" in alert["look"]
 
 
 def test_the_command_lists_what_each_has_spent(store, settings, cli, tmp_path):

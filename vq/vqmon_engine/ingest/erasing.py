@@ -46,6 +46,6 @@ def delete_copies(store: Store, settings: Settings) -> None:
     """The files that still hold what was erased: of old parts, and of a backup that was killed."""
     if store.kind == "embedded":  # an engine that keeps running deletes old parts by itself
         telling = [t["name"] for t in tables(store) if t["texts"] or t["has_user"]]
-        delete_old_files(store, ["tasks", "dimension_days", *telling])
+        delete_old_files(store, ["tasks", "dimension_days", "alert_episodes", *telling])
     with contextlib.suppress(Timeout), locks.backup_lock(settings.home).acquire(blocking=False):
         shutil.rmtree(settings.home / "store" / folder.SNAPSHOTS, ignore_errors=True)

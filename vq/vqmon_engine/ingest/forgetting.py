@@ -121,6 +121,7 @@ def _erase_dead_letters(store: Store, names: Set[str], hashes: Set[str]) -> int:
 
 def _erase_derived(store: Store, users: list[str], ids: set[str]) -> None:
     _erase_tags(store, ids)
+    _erase_alerts(store, users)
     for table in tables(store):
         name = table["name"]
         if name == "raw_calls":
@@ -133,6 +134,13 @@ def _erase_derived(store: Store, users: list[str], ids: set[str]) -> None:
         elif table["has_call_id"] and table["texts"]:
             has_text = f"call_id IN {_IDS} AND coalesce({', '.join(table['texts'])}) IS NOT NULL"
             alter(store, name, f"UPDATE {_cleared(table['texts'])}", has_text, ids=ids)
+
+
+def _erase_alerts(store: Store, users: list[str]) -> None:
+    """Those of rules with `by = "user"`. An open one then resolves, being unknown to its rule."""
+    user = "extract(subject, '(?s)^(?:[a-z]+ of [0-9-]+: )?user=(.*)$')"
+    action = "UPDATE subject = 'forgotten', summary = 'Its user was forgotten.', look = ''"
+    alter(store, "alert_episodes", action, _IS_USER.replace("(user)", f"({user})"), users=users)
 
 
 def _erase_tags(store: Store, ids: set[str]) -> None:

@@ -42,7 +42,7 @@ def of_period(
         for job in store.column("SELECT job FROM job_status WHERE error != '' ORDER BY job")
     ]
     notes += filter(None, [unmatched.describe(**lost)])
-    letters = set_aside.counted(PERIOD, "{app:String} IN ('', r.app)")
+    letters = set_aside.counted(PERIOD, "({app:String} = '' OR r.app = {app:String})")
     if count := store.value(letters, start=start, end=end, app=where.app or ""):
         notes.append(set_aside.SENTENCE.format(f"{count:,}"))
     if _is_waiting(store, settings, start, end, has_calls):

@@ -106,7 +106,7 @@ def _incidents(run: Run, alert: Row, search: Search) -> list[Row]:
         SELECT id, title AS "Incident", severity AS "Severity", status AS "Status",
             findings AS "Calls", last_seen AS "Last seen"
         FROM incidents
-        WHERE {quoted(alert["app"])} IN ('', app) AND {category}
+        WHERE {"app = " + quoted(alert["app"]) if alert["app"] else "true"} AND {category}
             AND last_seen >= toDateTime({int(search.start)})
             AND first_seen <= toDateTime({int(search.end)})
         ORDER BY findings DESC, id LIMIT {_SHOWN}""")
