@@ -51,6 +51,8 @@ def test_groups_put_losses_first_and_add_up(shop, cli):
     ]  # fmt: skip
     assert [groups[0]["unvalued_units"], groups[4]["unpriced_units"]] == [1, 1]
     assert groups[4]["left_out_value_usd"] == report["left_out_value_usd"] == 9
+    assert report["groups_rest"]["net_value_usd"] == -8
+    assert "the total counts their cost of $8.00" in report["notes"][-1]
     for name in ("calls", "units", "cost_usd", "value_usd", "carbon_g", "total_carbon_g"):
         assert sum(group[name] or 0 for group in groups) == pytest.approx(report[name]), name
 

@@ -17,12 +17,11 @@ class Groups:
     by: str
     rows: list[Row]  # those that lose money first
     total: Row
-    is_cut: bool
     notes: list[str]
 
     @property
     def rest(self) -> Row:
-        """What the total has beyond the rows. Nothing, unless they are cut or value is imputed."""
+        """What the total has beyond the rows. The notes say why, if it is anything."""
         return _rest(self.total, self.rows)
 
 
@@ -42,9 +41,15 @@ def read(
             f"The groups' values add up to {usd(abs(amount))} {'less' if amount > 0 else 'more'} "
             "than the total, as each one's imputed value rests on its own ratings alone."
         )
+    unknown = [row["cost_usd"] for row in rows if row["value_usd"] is None and row["cost_usd"]]
+    if unknown and whole["value_usd"] is not None:
+        notes.append(
+            f"Groups of unknown value: {len(unknown):,}. They have no net value, but that of the "
+            f"total counts their cost of {usd(sum(unknown))}."
+        )
     if [row["key"] for row in rows] == [None]:
         notes += filter(None, [matching.why_no_values(store, by, start, end)])
-    return Groups(by, rows, whole, is_cut, notes)
+    return Groups(by, rows, whole, notes)
 
 
 def total(store: Store, where: Where, start: float, end: float) -> Row:
