@@ -22,7 +22,7 @@ _COLUMNS = {
 
 BREAKDOWN = Panel(
     "breakdown", Kind.TABLE, "What is worth its cost",
-    f"Which lose money, and which earn it? The {_MOST} lowest in net value, losses first.",
+    f"Which lose money, and which earn it? Losses come first, and up to {_MOST} are listed.",
     Unit.USD,
     sql.finish(
         f"SELECT {sql.columns(_COLUMNS)}\nFROM ({_GROUPS})\n"

@@ -14,6 +14,7 @@ _TOTALS = {
     "Output tokens": "output_tokens", "Reasoning tokens": "reasoning_tokens", "Cost": "cost_usd",
     "Energy": "energy_j", "Carbon": "carbon_g", "Embodied carbon": "embodied_g",
 }  # fmt: skip
+_INHERITED = ("User", "Conversation", "Segment", "Tags")
 _SUMMED = (*_TOTALS.values(), "unpriced")
 
 
@@ -27,7 +28,8 @@ def _pairs(column: str) -> str:
 
 _CALL_FACTS = {
     "Time": "c.ts", "Status": "c.status", "Error": "c.error_type", "App": "c.app",
-    "Model": "c.model", "Provider": "c.provider", "Pool": "c.pool", "Release": "c.release",
+    "Model": "c.model", "Provider": "c.provider", "Pool": "c.pool",
+    "Environment": "c.environment", "Release": "c.release",
     "Latency": "c.duration_s", "First token": "c.ttft_s", "Finish reason": "c.finish_reason",
     "Input tokens": "c.input_tokens", "Cached tokens": "c.cache_read_tokens",
     "Output tokens": "c.output_tokens", "Reasoning tokens": "c.reasoning_tokens",
@@ -38,7 +40,7 @@ _CALL_FACTS = {
     "Grid intensity": "c.intensity_g_per_kwh", "Grid source": "c.carbon_source",
     "User": "c.user", "Conversation": "c.conversation", "Segment": "c.segment",
     "Variants": _joined("c.variants"), "Tools called": _joined("c.tool_calls"),
-    "Health": _joined("c.health"), "Tags": _pairs("c.tags"), "Parameters": _pairs("c.params"),
+    "Health": _joined("c.health"), "Tags": "c.tags", "Parameters": _pairs("c.params"),
     "Trace id": "c.trace_id", "Call id": "c.id",
 }  # fmt: skip
 _CALL_TEXTS = {
@@ -63,13 +65,13 @@ def _locate(run: Run, call_id: str) -> int | None:
 def _tree(run: Run, call_id: str, at: int) -> list[Row]:
     """Every call under the same root, however late, depth first. Each has the totals below it."""
     own = f"ts = {moment(at)} AND id = {quoted(call_id)}"
-    shown = f"id, parent_id, kind, status, ts, duration_s, ttft_s, {', '.join(_SUMMED)}"
+    shown = f"id, parent_id, kind, status, ts, duration_s, {', '.join(_SUMMED)}"
     root = run(f"SELECT root_bucket, root_id FROM facts FINAL WHERE {own}")
     if not root:  # the fold has not come to it yet
         return _with_totals(run(f"SELECT name, model, {shown} FROM call_facts WHERE {own}"))
     return _with_totals(
         run(f"""
-        SELECT {PLACE_SQL}, {shown} FROM facts FINAL
+        SELECT {PLACE_SQL}, {shown}, {", ".join(map(str.lower, _INHERITED))} FROM facts FINAL
         WHERE root_bucket = {root[0]["root_bucket"]:d} AND root_id = {quoted(root[0]["root_id"])}
         ORDER BY ts, id""")
     )
@@ -152,6 +154,7 @@ def call(run: Run, call_id: str) -> Row | None:
         for title, view in (("Findings", "findings"), ("False alarms", "false_alarms"))
     ]
     notes = [NO_TEXT] * all(row[name] is None for name in _CALL_TEXTS)
+    row |= {name: own.get(name.lower(), row[name]) for name in _INHERITED}
     if own["beneath"]:
         row |= {"Own cost": row["Cost"]} | {name: own[of] for name, of in _TOTALS.items()}
         notes.append("Tokens, cost, energy and carbon include the calls beneath it.")

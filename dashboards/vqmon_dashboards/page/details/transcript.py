@@ -38,7 +38,7 @@ def transcript(run: Run, conversation: str) -> Row | None:
         "First seen": turns[0]["ts"], "Last seen": whole["ts"], "App": whole["app"],
         "User": whole["user"], "Turns": whole["turns"], "Models": ", ".join(whole["models"]),
         "Cost": whole["cost_usd"], "Value": whole["value_usd"], "Score": whole["score"],
-        "Carbon": whole["carbon_g"], "Tags": ", ".join(map("=".join, whole["tags"].items())),
+        "Carbon": whole["carbon_g"], "Tags": whole["tags"],
     }  # fmt: skip
     notes = [f"Only the first {MOST_TURNS} turns are shown. The Calls view has them all."] * more
     notes += [f"Requests without a price, which no cost includes: {whole['unpriced']}."] * bool(

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { el } from "./dom.js";
 import { format, iso } from "./format.js";
-import { facts, offered, problem, tables, texts } from "./parts.js";
+import { costOf, facts, offered, problem, tables, texts } from "./parts.js";
 import { detail, linkTo } from "./state.js";
 import { badge } from "./tables.js";
 
@@ -13,15 +13,14 @@ function tree(calls, current) {
   const length = Math.max(...calls.map((call) => call.ts + call.duration_s)) - start;
   const share = (seconds) => (100 * seconds) / (length || 1);
   const line = (call) => {
-    const bar = el(`i.${call.status === "error" ? "failed" : { tool: "tool", function: "function" }[call.kind] ?? ""}`);
+    const bar = el(`i.${call.status === "error" ? "failed" : { llm: "", function: "function" }[call.kind] ?? "step"}`);
     bar.style.cssText = `margin-left: ${Math.min(99, share(call.ts - start))}%; width: ${Math.max(1, share(call.duration_s))}%`;
     const name = el("span", call.name || call.kind, el("small", call.model || call.kind), " ", call.status !== "ok" && badge(call.status));
     name.style.paddingLeft = `${12 * Math.min(call.depth, 8)}px`;
     const link = { ...linkTo(detail("call", call.id)), "data-key": call.id, "aria-current": call.id === current ? "true" : null };
     const began = { title: `Began at ${new Date(1000 * call.ts).toISOString()}, after ${format(call.ts - start, "seconds")}` };
     const tokens = call.input_tokens === null && call.output_tokens === null ? null : call.input_tokens + call.output_tokens;
-    const cost = call.unpriced ? el("span.caution", call.cost_usd ? `${format(call.cost_usd, "usd")} + unpriced` : "unpriced") : format(call.cost_usd, "usd");
-    const figures = [format(call.duration_s, "seconds"), format(tokens, "count"), cost, format(call.energy_j, "joules")];
+    const figures = [format(call.duration_s, "seconds"), format(tokens, "count"), costOf(call), format(call.energy_j, "joules")];
     return el("li", el(`a.${call.beneath ? "total" : ""}`, link, name, el("div.track", began, bar), figures.map((one) => el("span", one))));
   };
   const ends = el("span.ends", [start, start + length].map((time) => el("span", iso(time).slice(11))));

@@ -6,7 +6,7 @@ import { saveRows } from "./download.js";
 import { chip } from "./filters.js";
 import { format } from "./format.js";
 import { Card } from "./panels.js";
-import { toTheSecond } from "./parts.js";
+import { costOf, toTheSecond } from "./parts.js";
 import { LIMITS, SEARCH, TRAITS, cleared, detail, go, linkTo, narrowed, param } from "./state.js";
 import { badge, table } from "./tables.js";
 
@@ -17,7 +17,7 @@ const SORTS = {
   carbon: "Carbon", calls: "Calls",
 };
 const UNITS = {
-  Time: "time", Status: "state", Turns: "count", Calls: "count", Latency: "seconds", Tokens: "count", Cost: "usd", Value: "usd",
+  Time: "time", Turns: "count", Calls: "count", Latency: "seconds", Tokens: "count", Cost: "usd", Value: "usd",
   Score: "score", Energy: "joules", Carbon: "grams",
 };
 const LIMIT_NAMES = { score: "Score, 0 to 1", cost: "Cost, $", latency: "Latency, s" };
@@ -34,20 +34,17 @@ function line(row, talks) {
     id: talks ? row.conversation : row.id,
     Time: toTheSecond(row.ts),
     ...(talks ? { Conversation: el("span", row.conversation), Turns: row.turns } : { Function: row.name ?? "" }),
-    Input: row.input ? el("span.preview", { title: row.input }, row.input) : "",
     App: param("app") ? "" : row.app,
     User: narrowing("user", row.user),
     Model: row.model ? el("span", { title: row.models.join(", ") }, narrowing("model", row.model), others > 0 && ` +${others}`) : "",
-    Status: row.status,
-    Findings: row.findings.length ? el("span.badges", row.findings.map(badge)) : "",
+    Status: el("span.badges", { title: row.findings.join(", ") }, [row.status, ...row.findings].map(badge)),
     Latency: row.duration_s,
     Tokens: row.tokens,
-    Cost: row.unpriced
-      ? el("span.caution", { title: `Requests without a price: ${row.unpriced}` }, row.cost_usd ? `${format(row.cost_usd, "usd")} + unpriced` : "unpriced")
-      : row.cost_usd,
+    Cost: costOf(row),
     Value: row.value_usd,
     Score: row.score,
     ...rarely("calls", row.calls), ...rarely("energy", row.energy_j), ...rarely("carbon", row.carbon_g),
+    Input: row.input ? el("span.preview", { title: row.input }, row.input) : "",
   };
 }
 
@@ -100,7 +97,7 @@ export class Explorer extends Card {
     const known = (name, options) => (options.some(([value]) => value === param(name)) ? options : [...options, [param(name), param(name)]]);
     const options = {
       status: [["", "Any"], ...plain(STATUSES)],
-      finding: [["", "With or without"], ["any", "Any finding"], ["incident", "An incident"], ...plain(this.findings)],
+      finding: [["", "All calls"], ["any", "Any finding"], ["incident", "An incident"], ...plain(this.findings)],
       sort: [["", "Time"], ...Object.entries(SORTS).slice(1)],
       ascending: sorted() === "time" ? [["", "Newest first"], ["1", "Oldest first"]] : [["", "Highest first"], ["1", "Lowest first"]],
     };

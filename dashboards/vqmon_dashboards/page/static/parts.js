@@ -2,23 +2,40 @@
 
 import { el } from "./dom.js";
 import { format, iso } from "./format.js";
-import { FILTERS, cleared, detail, linkTo, narrowed, toCalls } from "./state.js";
+import { FILTERS, cleared, detail, linkTo, narrowed, scope, toCalls } from "./state.js";
 import { cell, table } from "./tables.js";
 
-const DIMENSIONS = { App: "app", Model: "model", Provider: "provider", Release: "release", User: "user", Segment: "segment" };
+const DIMENSIONS = { App: "app", Model: "model", Provider: "provider", Environment: "environment", Release: "release", User: "user", Segment: "segment" };
 
 export const toTheSecond = (time) => el("time", { title: new Date(1000 * time).toISOString() }, `${format(time, "time")}:${iso(time).slice(-2)}`);
 
-/** A user, a model or the like leads to its calls, and a conversation to its transcript. */
-function fact(name, value, unit) {
-  if (unit === "time") return toTheSecond(value);
-  if (name === "Conversation") return el("a", linkTo(detail("transcript", value)), value);
-  if (name in DIMENSIONS) return el("a", linkTo(toCalls(narrowed({ [DIMENSIONS[name]]: value }))), value);
-  return cell(value, unit);
+/** The cost of a call and all beneath it, which is only a part if a request has no price. */
+export const costOf = ({ cost_usd, unpriced }) => (unpriced
+  ? el("span.caution", { title: `Requests without a price: ${unpriced}` }, cost_usd ? `${format(cost_usd, "usd")} + unpriced` : "unpriced")
+  : format(cost_usd, "usd"));
+
+/** The changes that stretch the range to hold `time`, or mend it. */
+function reaching(time) {
+  try {
+    const { start, end } = scope(Date.now() / 1000);
+    if (!(time < start || time >= end)) return {};
+  } catch {} // the URL's range makes no sense
+  return time ? { from: iso(time).slice(0, 10), to: "" } : {};
 }
 
-export const facts = (found) => el("dl.facts", Object.entries(found.facts).map(([name, value]) =>
-  el("div", el("dt", name), el("dd", fact(name, value, found.units[name])))));
+/** A user, a model, a tag or the like leads to its calls, and a conversation to its transcript. */
+export function facts(found) {
+  const range = reaching(found.facts.Time ?? found.facts["First seen"]);
+  const toItsCalls = (dimension, value, words = value) =>
+    el("a", linkTo(toCalls({ ...cleared(FILTERS), ...range, ...narrowed({ [dimension]: value }, []) })), words);
+  function shown(name, value) {
+    if (found.units[name] === "time") return toTheSecond(value);
+    if (name === "Conversation") return el("a", linkTo(detail("transcript", value)), value);
+    if (name === "Tags") return Object.entries(value).map(([key, one]) => el("p", toItsCalls(`tags.${key}`, one, `${key}=${one}`)));
+    return name in DIMENSIONS ? toItsCalls(DIMENSIONS[name], value) : cell(value, found.units[name]);
+  }
+  return el("dl.facts", Object.entries(found.facts).map(([name, value]) => el("div", el("dt", name), el("dd", shown(name, value)))));
+}
 
 /** A row of buttons, led by the links to the example call and to all the calls, if there are such. */
 export function buttons(found, ...more) {

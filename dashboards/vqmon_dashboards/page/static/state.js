@@ -31,8 +31,8 @@ export function href(changes) {
 }
 
 /** The changes that set each of these dimensions to one value. An empty one picks the calls without any. */
-export function narrowed(values) {
-  const changes = { where: wheres().filter((text) => !Object.hasOwn(values, text.split("=")[0])) };
+export function narrowed(values, kept = wheres()) {
+  const changes = { where: kept.filter((text) => !Object.hasOwn(values, text.split("=")[0])) };
   for (const [name, value] of Object.entries(values)) {
     if (FILTERS.includes(name)) changes[name] = value;
     if (!FILTERS.includes(name) || !value) changes.where.push(`${name}=${value}`);

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { el } from "./dom.js";
 import { format } from "./format.js";
-import { buttons, facts, tables, texts, toTheSecond } from "./parts.js";
+import { buttons, costOf, facts, tables, texts, toTheSecond } from "./parts.js";
 import { detail, linkTo } from "./state.js";
 import { badge } from "./tables.js";
 
@@ -14,11 +14,10 @@ const reaction = (one) => el("p.reaction", el("b", one.What), " ",
   one.Comment && el("q", one.Comment));
 
 function turn(one) {
-  const cost = one.unpriced ? `${one.cost_usd ? `${format(one.cost_usd, "usd")} + ` : ""}unpriced` : one.cost_usd !== null && format(one.cost_usd, "usd");
-  const figures = [one.name, one.models.join(", "), one.duration_s !== null && format(one.duration_s, "seconds"), cost];
+  const figures = [one.name, one.models.join(", "), one.duration_s !== null && format(one.duration_s, "seconds"), (one.unpriced > 0 || one.cost_usd !== null) && costOf(one)];
   return el("li",
     el("p.note", el("a", { ...linkTo(detail("call", one.id)), "data-key": one.id }, toTheSecond(one.ts)),
-      figures.filter(Boolean).map((words) => ` · ${words}`), " ", el("span.badges", one.status !== "ok" && badge(one.status), one.findings.map(badge))),
+      figures.filter(Boolean).map((words) => [" · ", words]), " ", el("span.badges", one.status !== "ok" && badge(one.status), one.findings.map(badge))),
     said("User", one.input), said("Reply", one.output),
     one.input === null && one.output === null && el("p.said.missing", "No text is kept."),
     one.reactions.map(reaction));
