@@ -23,11 +23,12 @@ _LAYOUTS = {
     UnitRow: ("PARTITION BY toYYYYMM(bucket) ORDER BY (bucket, unit, piece)", 8192),
     Sum: ("ORDER BY (kind, grain, bucket, key)", 1024),
 }
-# They let a search skip the granules without a user, a conversation, or a window's trees.
+# They let a search skip the granules without a user, a conversation, a tag or a window's trees.
 _INDEXES: dict[type[Row], list[str]] = {
     Fact: [
         "INDEX users user TYPE bloom_filter(0.005)",
         "INDEX conversations conversation TYPE bloom_filter(0.001)",
+        "INDEX tag_values mapValues(tags) TYPE bloom_filter(0.005)",
         "INDEX roots root_bucket TYPE minmax",
     ]
 }

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from vqmon_model.exploring import rows
-from vqmon_model.exploring.search import SORTED_BY, Search
+from vqmon_model.exploring.search import MOST_ROWS, SORTED_BY, Search
+from vqmon_model.tasks import WINDOW_S
 from vqmon_model.where import quoted
 
 Row = dict[str, Any]
 Run = Callable[[str], list[Row]]
 
 PREVIEW_CHARS = 200
-_WINDOW_S = 300
-_FIRST_STRETCH_S = 3600
-_ROWS_AT_ONCE = 2000  # their keys must fit in one statement
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_ROWS_AT_ONCE = 500  # each adds a period to the statement
 
 
 class Found(NamedTuple):
@@ -23,7 +24,8 @@ class Found(NamedTuple):
 
 
 def moment(microseconds: int) -> str:
-    return f"fromUnixTimestamp64Micro(toInt64({microseconds:d}), 'UTC')"
+    """To compare with a `ts`. As plain text it costs the least to plan."""
+    return f"'{_EPOCH + timedelta(microseconds=microseconds):%Y-%m-%d %H:%M:%S.%f}'"
 
 
 def find(run: Run, search: Search) -> Found:
@@ -38,80 +40,96 @@ def find(run: Run, search: Search) -> Found:
     return Found(found, len(picked) > wanted)
 
 
-def _period(column: str, search: Search) -> str:
-    start, end = (moment(round(1e6 * seconds)) for seconds in (search.start, search.end))
-    return f"{column} >= {start} AND {column} < {end}"
+def _within(column: str, start: float, end: float) -> str:
+    return f"{column} >= {moment(round(1e6 * start))} AND {column} < {moment(round(1e6 * end))}"
 
 
-def _conversing(search: Search) -> str:
-    return f"f.conversation != '' AND {_period('f.ts', search)}"
+def _scope(search: Search, since: int, until: int) -> str:
+    if search.conversations:
+        stretch = _within("f.ts", max(since, search.start), min(until, search.end))
+        return f"f.conversation != '' AND {stretch}"
+    return f"f.root_bucket >= {since} AND f.root_bucket < {until}"
 
 
 def _pick(run: Run, search: Search, wanted: int) -> list[Row]:
     """In the order of time, it reads ever longer stretches, and stops once it has enough."""
-    [stored] = run("SELECT toUInt32(min(ts)) AS first, toUInt32(max(ts)) AS last FROM facts")
-    start = int(max(search.start, stored["first"])) // _WINDOW_S * _WINDOW_S
-    end = math.ceil(min(search.end, stored["last"] + 1))
-    stretch = _FIRST_STRETCH_S if _can_stop_early(search) else end - start
+    start, end = int(search.start) // WINDOW_S * WINDOW_S, math.ceil(search.end)
     picked: dict[str, Row] = {}
+    size = wanted
     while start < end and len(picked) < wanted:
-        if search.ascending:
-            since, until = start, (start := min(end, start + stretch))
-        else:
-            until, since = end, (end := max(start, end - stretch))
+        since, until = _stretch(run, search, start, end, size)
         for row in run(_picking(search, since, until, wanted)):
             picked.setdefault(row["key"], row)
-        stretch *= min(32, max(2, math.ceil(1.5 * wanted / (len(picked) or 0.01))))
+        start, end = (until, end) if search.ascending else (start, since)
+        size *= 16
     return list(picked.values())
 
 
-def _can_stop_early(search: Search) -> bool:
-    if search.conversations:  # a part of one says when it last went on, but nothing else
-        is_plain = not (search.of_rows() or search.of_calls("1"))
-        return search.sort == "time" and is_plain and not search.ascending
-    return search.sort == "time"
+def _stretch(run: Run, search: Search, start: int, end: int, size: int) -> tuple[int, int]:
+    """The near end of the period, with about `size` rows that have the wanted dimensions.
+
+    It may be taken from facts that were since replaced, and so reads no further than it must.
+    """
+    # A part of a conversation says when it last went on, but nothing else.
+    needs_whole = search.ascending or search.of_rows() or search.of_calls("1")
+    if search.sort != "time" or size > MOST_ROWS or (search.conversations and needs_whole):
+        return start, end
+    [near] = run(f"""
+        SELECT count() AS rows, min(at) AS first, max(at) AS last FROM (
+            SELECT f.root_bucket AS at FROM facts AS f
+            WHERE {_scope(search, start, end)} AND {search.of_dimensions()}
+            ORDER BY f.ts {_way(search)} LIMIT 1 BY {rows.key(search.conversations)} LIMIT {size}
+        )""")
+    if near["rows"] < size:
+        return start, end
+    if search.ascending:
+        return start, min(end, near["last"] + WINDOW_S)
+    return max(start, near["first"]), end
+
+
+def _way(search: Search) -> str:
+    return "ASC" if search.ascending else "DESC"
 
 
 def _picking(search: Search, since: int, until: int, wanted: int) -> str:
-    if search.conversations:
-        stretch = f"f.ts >= {moment(since * 10**6)} AND f.ts < {moment(until * 10**6)}"
-        scope, keys = f"{_conversing(search)} AND {stretch}", "f.conversation"
-    else:
-        scope = f"f.root_bucket >= {since} AND f.root_bucket < {until}"
-        keys = "f.root_bucket, f.root_id"  # the first lets the index skip the rest of the stretch
-    matching = [
-        f"({keys}) IN (SELECT {keys} FROM facts AS f FINAL WHERE {scope} AND {condition})"
-        for condition in search.of_calls(scope)
+    scope = _scope(search, since, until)
+    of_calls, of_rows = search.of_calls(scope), search.of_rows()
+    # With its window, a root's id lets the index skip the rest of the stretch.
+    keys = "f.conversation" if search.conversations else "f.root_bucket, f.root_id"
+    narrowed = [
+        f"({keys}) IN (SELECT {keys} FROM facts AS f WHERE {scope} AND {one})" for one in of_calls
     ]
-    way = "ASC" if search.ascending else "DESC"
+    order, way = SORTED_BY[search.sort], _way(search)
+    names = ["ts", "first_us", "last_us", order, *of_rows]
+    found = rows.select(" AND ".join([scope, *narrowed]), search.conversations, names, of_calls)
     return f"""
-        SELECT r.key AS key, r.buckets AS buckets
-        FROM ({rows.select(" AND ".join([scope, *matching]), search.conversations)}) AS r
-        WHERE {" AND ".join([_period("r.ts", search), *search.of_rows()])}
-        ORDER BY r.{SORTED_BY[search.sort]} {way} NULLS LAST, r.ts {way}, key {way}
-        LIMIT {wanted}"""
+        SELECT key, first_us, last_us FROM ({found})
+        WHERE {" AND ".join([_within("ts", search.start, search.end), *of_rows.values()])}
+        ORDER BY {order} {way} NULLS LAST, ts {way}, key {way} LIMIT {wanted}"""
 
 
 def _read(run: Run, search: Search, picked: Sequence[Row]) -> Iterator[Row]:
     keys = [row["key"] for row in picked]
+    spans = [(moment(row["first_us"]), moment(row["last_us"])) for row in picked]
+    times = [f"f.ts BETWEEN {first} AND {last}" for first, last in spans if first != last]
+    if instants := ", ".join(first for first, last in spans if first == last):
+        times.append(f"f.ts IN ({instants})")
+    scope = f"{rows.key(search.conversations)} IN ({', '.join(map(quoted, keys))})"
     if search.conversations:
-        scope = _conversing(search)
-    else:
-        scope = f"f.root_bucket IN {sorted({at for row in picked for at in row['buckets']})}"
-    scope += f" AND {rows.key(search.conversations)} IN ({', '.join(map(quoted, keys))})"
-    found = run(f"""
-        SELECT key, {", ".join(rows.COLUMNS)}, with_text.1 AS text_at, with_text.2 AS text_id
-        FROM ({rows.select(scope, search.conversations)})""")
-    previews = _previews(run, found)
+        scope += f" AND {_within('f.ts', search.start, search.end)}"
+    names = [*rows.COLUMNS, "with_text"]
+    found = run(rows.select(scope, search.conversations, names, times=" OR ".join(times)))
+    previews = _previews(run, [row["with_text"] for row in found])
     by_key = {row["key"]: row for row in found}
     for row in filter(None, map(by_key.get, keys)):
-        yield {name: row[name] for name in rows.COLUMNS} | {"input": previews.get(row["text_id"])}
+        preview = previews.get(row["with_text"][1])
+        yield {name: row[name] for name in rows.COLUMNS} | {"input": preview}
 
 
-def _previews(run: Run, found: Sequence[Row]) -> dict[str, str | None]:
-    if not found:
+def _previews(run: Run, wanted: Sequence[tuple[int, str]]) -> dict[str, str | None]:
+    if not wanted:
         return {}
-    calls = ", ".join(f"({moment(row['text_at'])}, {quoted(row['text_id'])})" for row in found)
+    calls = ", ".join(f"({moment(at)}, {quoted(id_)})" for at, id_ in wanted)
     preview = f"leftUTF8(input_text, {PREVIEW_CHARS}) AS text"
     texts = run(f"""
         SELECT id, {preview} FROM raw_calls WHERE sampled AND (ts, id) IN ({calls})

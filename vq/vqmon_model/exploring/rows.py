@@ -1,5 +1,7 @@
 """A row for each root call with all beneath it, or for each conversation."""
 
+from collections.abc import Sequence
+
 from vqmon_model.dimensions import MODEL, PLACE
 
 # The findings in a fact's mark, as `pillars.safety.marks` writes it: each a category, a detector,
@@ -35,7 +37,7 @@ def _distinct(array: str) -> str:
 _MARKS = "groupUniqArrayIf(f.mark, NOT endsWith(f.mark, '[]]'))"
 _TOTALS = {
     "id": _head("f.id"),
-    "ts": _head("f.ts"),
+    "ts": f"if(max({_IS_ROOT}), maxIf(f.ts, {_IS_ROOT}), min(f.ts))",
     "app": _head(_place("app")),
     "name": _label(_place("name")),
     "status": f"{_STATUSES}[max(if({_IS_ROOT}, indexOf({_STATUSES}, f.status), 1))]",
@@ -61,10 +63,15 @@ _TOTALS = {
     "carbon_g": "sum(f.carbon_g)",
     "findings": _distinct(f"arrayFlatten(arrayMap(m -> {FOUND % 'm'}.1, {_MARKS}))"),
 }
-_RATINGS = ("score_total", "scores", "value_total", "valuations")
+# Each is made of a total and a count, to which a conversation's own ratings are added.
+_RATINGS = {
+    "score": ("{0} / nullIf({1}, 0)", "score_total", "scores"),
+    "value_usd": ("if({1} > 0, {0}, NULL)", "value_total", "valuations"),
+}
 # Where its facts lie, and the call likeliest to have what was first asked.
 _POINTERS = {
-    "buckets": "groupUniqArray(f.root_bucket)",
+    "first_us": "toUnixTimestamp64Micro(min(f.ts))",
+    "last_us": "toUnixTimestamp64Micro(max(f.ts))",
     "with_text": f"argMin((f.ts_us, f.id), (f.sample_weight = 0, NOT {_IS_ROOT}, f.ts_us))",
 }
 _OF_CONVERSATIONS = """
@@ -78,26 +85,38 @@ _OF_CONVERSATIONS = """
     )
     GROUP BY key"""
 
-COLUMNS = (*_TOTALS, "score", "value_usd")
+COLUMNS = (*_TOTALS, *_RATINGS)
 
 
 def key(conversations: bool) -> str:
     return "f.conversation" if conversations else "f.root_id"
 
 
-def select(scope: str, conversations: bool = False) -> str:
-    """`scope` picks all the facts of the wanted rows. Columns that go unused are not read."""
-    totals = _TOTALS | _POINTERS | {name: f"sum(f.{name})" for name in _RATINGS}
-    score_total, scores, value_total, valuations = (
-        f"(g.{name} + own.{name})" if conversations else f"g.{name}" for name in _RATINGS
-    )
+def select(
+    scope: str,
+    conversations: bool = False,
+    names: Sequence[str] = COLUMNS,
+    having: Sequence[str] = (),
+    times: str = "",
+) -> str:
+    """Gives `key` and the named columns. `scope` must pick all the facts of the wanted rows.
+
+    Each of `having` must hold for one of a row's facts. `times` is a condition on `f.ts` alone,
+    which can be applied before versions are merged, and so costs far less there than in `scope`.
+    """
+    totals = {name: sql for name, sql in (_TOTALS | _POINTERS).items() if name in names}
+    shown, joined = [f"g.{name} AS {name}" for name in ("key", *totals)], ""
+    for name, (form, *parts) in _RATINGS.items():
+        if name in names:
+            totals |= {part: f"sum(f.{part})" for part in parts}
+            whole = (f"(g.{part} + own.{part})" if conversations else f"g.{part}" for part in parts)
+            shown.append(f"{form.format(*whole)} AS {name}")
+            joined = f"LEFT JOIN ({_OF_CONVERSATIONS}) AS own ON own.key = g.key" * conversations
     return f"""
-        SELECT g.key AS key, {", ".join(f"g.{name} AS {name}" for name in (*_TOTALS, *_POINTERS))},
-            {score_total} / nullIf({scores}, 0) AS score,
-            if({valuations} > 0, {value_total}, NULL) AS value_usd
+        SELECT {", ".join(shown)}
         FROM (
             SELECT {key(conversations)} AS key,
                 {", ".join(f"{total} AS {name}" for name, total in totals.items())}
-            FROM facts AS f FINAL WHERE {scope} GROUP BY key
-        ) AS g
-        {f"LEFT JOIN ({_OF_CONVERSATIONS}) AS own ON own.key = g.key" * conversations}"""
+            FROM facts AS f FINAL {times and f"PREWHERE {times}"} WHERE {scope}
+            GROUP BY key HAVING {" AND ".join(f"max({one})" for one in having) or "1"}
+        ) AS g {joined}"""

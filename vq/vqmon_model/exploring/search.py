@@ -71,13 +71,15 @@ class Search:
     def _ends(self, name: Sort) -> tuple[float | None, float | None]:
         return getattr(self, f"min_{name}"), getattr(self, f"max_{name}")
 
-    def of_rows(self) -> list[str]:
-        """Conditions on `rows.select(…) AS r`. What is unknown is within no limit."""
-        conditions = [f"r.status = {quoted(self.status)}"] if self.status else []
+    def of_rows(self) -> dict[str, str]:
+        """A condition on each column of `rows` that has one. What is unknown is within no limit."""
+        conditions = {"status": f"status = {quoted(self.status)}"} if self.status else {}
         for name in _BOUNDED:
-            for sign, end in zip((">=", "<="), self._ends(name), strict=True):
-                if end is not None:  # rounded, lest 0.1 + 0.2 be over 0.3
-                    conditions.append(f"round(r.{SORTED_BY[name]}, 12) {sign} {end!r}")
+            column, ends = SORTED_BY[name], zip((">=", "<="), self._ends(name), strict=True)
+            # Rounded, lest 0.1 + 0.2 be over 0.3.
+            tests = [f"round({column}, 12) {sign} {end!r}" for sign, end in ends if end is not None]
+            if tests:
+                conditions[column] = " AND ".join(tests)
         return conditions
 
     def of_calls(self, scope: str) -> list[str]:
@@ -90,7 +92,7 @@ class Search:
         finding = {"any": "1", "incident": "x.4"}.get(self.finding, f"x.1 = {quoted(self.finding)}")
         fault = f"has(arrayConcat(f.health, f.text_health), {quoted(self.fault)})"
         asked = (
-            (self.where, self._dimensions()),
+            (self.where, self.of_dimensions()),
             (self.text, self._mention(period)),
             (self.finding, f"arrayExists(x -> {finding}, {FOUND % 'f.mark'})"),
             (self.in_incident, f"""f.id IN (
@@ -105,7 +107,7 @@ class Search:
         )  # fmt: skip
         return [condition for given, condition in asked if given]
 
-    def _dimensions(self) -> str:
+    def of_dimensions(self) -> str:
         condition = self.where.sql("facts", "f")
         if ids := ", ".join(map(quoted, self.where.values.get("id", ()))):
             condition += f" AND f.ts IN (SELECT ts FROM call_index WHERE id IN ({ids}))"

@@ -1,1 +1,1 @@
--- Facts get indexes by user, conversation and root. Their table is made from tables.py.
+-- Facts get indexes by user, conversation, tag and root. Their table is made from tables.py.

@@ -29,7 +29,9 @@ _UNITS = {
 
 def detail(title: str, row: Row, texts: tuple[str, ...], *tables: Row, **more: Any) -> Row:
     known = {
-        name: value for name, value in row.items() if name[0].isupper() and value not in (None, "", {})
+        name: value
+        for name, value in row.items()
+        if name[0].isupper() and value not in (None, "", {})
     }
     return {
         "title": title,
