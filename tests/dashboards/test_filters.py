@@ -1,16 +1,23 @@
 """The page and Grafana obey the same filters, or say that they do not."""
 
+import json
+
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from tests.support.events import T0
+from tests.support.events import T0, call, run_jobs
 from tests.support.exploring import DAY_S, ODD_CUSTOMER, tell_story
 from tests.support.grafana_queries import ALL, boards, run
 from vqmon_dashboards.catalogue import PANELS
 from vqmon_dashboards.catalogue.filters import to_hex
 from vqmon_dashboards.catalogue.leads import LEADS
+from vqmon_dashboards.catalogue.sql import fill
 from vqmon_dashboards.page import router
+from vqmon_engine.ingest.events import ingest_lines
+from vqmon_engine.service.access import Access
+from vqmon_engine.service.app import create_app
+from vqmon_engine.settings import load_settings
 
 END = T0 + 3 * DAY_S
 
@@ -35,6 +42,8 @@ def test_a_tag_filters_the_page_and_grafana_alike(store):
         assert sum(figures) == pytest.approx(0.875)
         assert [row["value"] for row in in_grafana(PANELS[name].title, **acme)] == figures
     assert on_page("panels/cost", "user=ada", "model=big", "model=small")[0]["value"] == 0.875
+    assert on_page("panels/tokens", "name=plan")[0]["value"] == 135  # all in the calls beneath it
+    assert in_grafana("Tokens", **acme)[0]["value"] == 135
     assert on_page("panels/calls", "release=v1")[0]["value"] == 1
     assert in_grafana("Calls", release="v1")[0]["value"] == 1
     odd = in_grafana("Root calls", tag=f"customer={ODD_CUSTOMER}")
@@ -55,6 +64,30 @@ def test_a_tag_filters_the_page_and_grafana_alike(store):
     assert "tag: What moved" in in_grafana("Filters that do not apply", **acme)[0]["warning"]
     assert in_grafana("Filters that do not apply") == []
     assert "tags.customer" in on_page("panels/cost", "customer=acme")["detail"]
+
+
+def test_panels_read_from_single_calls_what_they_read_from_the_sums(store):
+    tell_story(store)
+    everyone = {"user": ("", "ada", "bea")}
+    for name, panel in PANELS.items():
+        if "|facts|call_sums|" in panel.sql:
+            summed, single = (store.rows(fill(panel.sql, T0, END, own)) for own in ({}, everyone))
+            assert single == [pytest.approx(row) for row in summed], name
+
+
+def test_a_hashed_user_is_found_by_name(store, cli, monkeypatch):
+    monkeypatch.setenv("VQMON_USER_KEY", "a key of some length")
+    settings = load_settings()
+    ingest_lines(store, settings, [json.dumps(call(id="hers", user="ada")).encode()], "test")
+    run_jobs(store, settings)
+    page = TestClient(
+        create_app(store, settings, Access(settings, "127.0.0.1")), "http://127.0.0.1"
+    )
+    [row] = page.get("/page/calls", params={"start": T0, "end": END, "where": "user=ada"}).json()[
+        "rows"
+    ]
+    assert row["user"].startswith("hmac:")
+    assert "hers" in cli("calls", "--where", "user=ada").stdout
 
 
 def test_leads_name_panels_and_their_columns():

@@ -11,6 +11,9 @@ from typing import NamedTuple, cast
 
 from vqmon_model.breakdown import key_of
 from vqmon_model.dimension_days import listed, unit_figures
+from vqmon_model.dimensions import PLACE, PLACE_SQL
+from vqmon_model.fact_sums import OF_FACTS
+from vqmon_model.facts import CALL_LABELS
 from vqmon_model.where import DIMENSIONS, TAG, Source, Where, key_sql
 
 ALL = "all"
@@ -23,6 +26,7 @@ BY = "$__by"  # the value in `units AS u` of the dimension to break down by
 USED = "$__used"  # an array of the dimensions that are filtered or broken down by
 # The units of the range, from the fewest rows that keep the dimensions in use apart.
 FEWEST_UNITS = "$__units"
+_OF_CALLS = ("bucket", *PLACE, "variants", *CALL_LABELS)  # the labels of `call_sums`
 
 _MACRO = re.compile(r"\$__(?:only|rows)\[(.*?)\]", re.DOTALL)
 
@@ -33,7 +37,7 @@ class _Macro(NamedTuple):
     source: Source  # of the table, or of the detail
     sums: str = ""
     sums_in_range: str = ""
-    detail: str = ""  # a view with the columns of `sums` and every dimension
+    detail: str = ""  # `facts`, or a view with the columns of `sums` and every dimension
     detail_in_range: str = ""
 
     @classmethod
@@ -44,8 +48,25 @@ class _Macro(NamedTuple):
     def of_sums(self, condition: str) -> str:
         return f"{self.sums} AS {self.alias}\nWHERE {self.sums_in_range} AND {condition}"
 
-    def of_detail(self, condition: str) -> str:
-        return f"{self.detail} AS {self.alias}\nWHERE {self.detail_in_range} AND {condition}"
+    def of_detail(self, condition: str, sql: str) -> str:
+        """`sql` is the whole query."""
+        rows = f"{self.detail} AS {self.alias}"
+        if self.source != "facts":
+            return f"{rows}\nWHERE {self.detail_in_range} AND {condition}"
+        sums = "".join(
+            f", {OF_FACTS[name]} AS {name}" for name in self.used(sql) if name in OF_FACTS
+        )
+        return f"""(
+            SELECT {", ".join(_OF_CALLS)}{sums} FROM (
+                SELECT *, toStartOfFiveMinutes(ts) AS bucket, {PLACE_SQL} FROM {rows} FINAL
+                WHERE {self.detail_in_range} AND {condition}
+            ) AS f GROUP BY {", ".join(_OF_CALLS)}
+        ) AS {self.alias} WHERE 1"""
+
+    def used(self, sql: str) -> list[str]:
+        """The columns that the query reads of its rows."""
+        names = set(re.findall(rf"\b{self.alias}\.(\w+)", _MACRO.sub("", sql)))
+        return sorted(names & {*_OF_CALLS, *OF_FACTS} if self.source == "facts" else names)
 
 
 def only(alias: str, dimensions: Iterable[str] = EVERY, source: Source = "sums") -> str:
@@ -106,7 +127,7 @@ def for_page(sql: str, where: Where, by: str) -> str:
             return where.sql(macro.source, macro.alias)
         if where.values.keys() <= set(macro.dimensions):
             return macro.of_sums(where.sql("sums", macro.alias))
-        return macro.of_detail(where.sql(macro.source, macro.alias))
+        return macro.of_detail(where.sql(macro.source, macro.alias), sql)
 
     used = listed([*where.values, *[by] * (BY in sql)])
     for name in VARIABLES:
@@ -130,12 +151,13 @@ def for_grafana(sql: str) -> str:
         if "tag" not in variables:
             return summed
         if macro.detail == FEWEST_UNITS:
-            return macro.of_detail(detail)
-        read = ", ".join(sorted(set(re.findall(rf"\b{alias}\.\w+", _MACRO.sub("", sql)))))
+            return macro.of_detail(detail, sql)
+        read = ", ".join(f"{alias}.{name}" for name in macro.used(sql))
+        detail += f" AND '${{tag}}' != '{ALL}'"
         # The variable rules out one of the two before it reads anything.
         return (
             f"(\nSELECT {read} FROM {summed} AND '${{tag}}' = '{ALL}'\nUNION ALL\n"
-            f"SELECT {read} FROM {macro.of_detail(detail)} AND '${{tag}}' != '{ALL}'\n"
+            f"SELECT {read} FROM {macro.of_detail(detail, sql)}\n"
             f") AS {alias} WHERE 1"
         )
 

@@ -72,7 +72,8 @@ _COUNTED = "c.bucket AS bucket, sum(c.calls) AS n"
 _DAYS = _holding_latest(CALLS.select(_COUNTED, "c.calls > 0", "GROUP BY bucket"))
 _WINDOWS = _holding_latest(f"""
     SELECT {_COUNTED} FROM call_sums AS c
-    WHERE c.grain = 300 AND {sql.between("c.bucket")} AND {sql.chosen("c")} AND c.calls > 0
+    WHERE c.grain = 300 AND {sql.between("c.bucket")} AND {sql.chosen("c", *sql.PLACED)}
+        AND c.calls > 0
         AND toStartOfDay(c.bucket, 'UTC') IN (SELECT toStartOfDay(bucket, 'UTC') FROM ({_DAYS}))
     GROUP BY bucket""")
 _LATEST = sql.finish(f"""
@@ -81,7 +82,7 @@ _LATEST = sql.finish(f"""
         e.output_tokens AS "Output tokens"
     FROM call_events AS e
     WHERE toStartOfFiveMinutes(e.ts) IN ({_WINDOWS})
-        AND e.is_root AND {sql.chosen("e")}
+        AND e.is_root AND {sql.chosen("e", *sql.PLACED)}
     ORDER BY e.ts DESC LIMIT {_LATEST_CALLS}""")
 
 VIEW = View("performance", "Performance", "How much traffic is there, and how well is it served?", (

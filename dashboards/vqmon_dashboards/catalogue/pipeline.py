@@ -38,7 +38,7 @@ VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
             FROM (
                 SELECT {LAG} AS lag, formatDateTime(c.bucket, '%b %d, %H:%i', 'UTC') AS clock
                 FROM call_sums AS c
-                WHERE c.grain = 300 AND c.timely > 0 AND {sql.chosen("c")}
+                WHERE c.grain = 300 AND c.timely > 0 AND {sql.chosen("c", *sql.PLACED)}
                     AND {sql.between("c.bucket", "greatest(t_from + 86400, t_to) - 86400")}
                 GROUP BY c.bucket ORDER BY c.bucket DESC LIMIT 1
             )"""),
@@ -106,7 +106,9 @@ VIEW = View("pipeline", "Pipeline", "Can these numbers be trusted right now?", (
         "lag-over-time", Kind.LINES, "Delivery lag over time",
         "Do calls arrive late? Those over an hour late, such as imports, are left out.",
         Unit.SECONDS,
-        CALLS.over_time(columns({"Mean": LAG, "Longest": "max(c.longest_lag_s)"}), "c.timely > 0"),
+        sql.Sums("call_sums", "c", "sum(c.timely)").over_time(
+            columns({"Mean": LAG, "Longest": "max(c.longest_lag_s)"}), "c.timely > 0"
+        ),
         empty="No call in this range was stored within an hour.",
     ),
     Panel(

@@ -15,11 +15,14 @@ from vqmon_dashboards.catalogue.filters import unless_all as unless_all
 from vqmon_model.encoding import before
 from vqmon_model.expressions import Expr, staged
 from vqmon_model.measures import MIN_COVERAGE
-from vqmon_model.where import DIMENSIONS, Where, quoted
+from vqmon_model.where import DIMENSIONS, Source, Where, quoted
 
 Value = str | Expr
 
+PLACED = ("app", "model", "variant", "provider", "environment", "release")  # for `chosen`
 _MOST_SERIES = 7
+# These go by each call's own name, and a filter by that of its root.
+_BY_OWN_NAME = ("call_sums", "health_sums", "rule_sums")
 # Ranges up to so many hours are drawn in steps of so many seconds; longer ones by the day.
 _STEPS = {8: 300, 26: 1800, 74: 3600, 194: 10_800, 386: 21_600}
 
@@ -180,18 +183,23 @@ def columns(named_values: Mapping[str, Value]) -> str:
 class Sums:
     """Queries over a rollup view, within the range and the filters."""
 
-    def __init__(self, view: str, alias: str, size: str) -> None:
-        self._view, self._alias = view, alias
+    def __init__(self, view: str, alias: str, size: str, detail: Source = "sums") -> None:
+        """`detail` has the dimensions that the sums lack. Without it, those are not obeyed."""
+        self._view, self._alias, self._detail = view, alias, detail
         self._size = size  # ranks the series of a chart
 
     def _from(self, is_chart: bool) -> str:
-        alias, of_units = self._alias, self._view == "unit_sums"
-        kept = [name for name in DIMENSIONS if Where({name: ()}).fits_sums(of_units)]
+        alias, start = self._alias, "step_from" if is_chart else "t_from"
+        kept = [name for name in DIMENSIONS if Where({name: ()}).fits_sums(self._detail == "units")]
+        if self._view in _BY_OWN_NAME:
+            kept.remove("name")
         views = [(self._view, steps(alias) if is_chart else tiles(alias))]
-        if of_units:
-            by_step = ("unit_figures", between(f"{alias}.bucket", "step_from"))
+        if self._detail == "facts":
+            views.append(("facts", between(f"{alias}.ts", start)))
+        elif self._detail == "units":
+            by_step = ("unit_figures", between(f"{alias}.bucket", start))
             views.append(by_step if is_chart else (filters.FEWEST_UNITS, "1"))
-        return f"FROM {filters.rows(alias, kept, 'units', *views)}"
+        return f"FROM {filters.rows(alias, kept, self._detail, *views)}"
 
     def select(self, what: str, where: str = "1", tail: str = "") -> str:
         """A subquery over the whole range."""
@@ -230,5 +238,5 @@ class Sums:
         )
 
 
-UNITS = Sums("unit_sums", "u", "sum(u.units)")
-CALLS = Sums("call_sums", "c", "sum(c.calls + c.requests)")
+UNITS = Sums("unit_sums", "u", "sum(u.units)", "units")
+CALLS = Sums("call_sums", "c", "sum(c.calls + c.requests)", "facts")

@@ -1,5 +1,6 @@
 """The page's files and data. The browser names a panel and filters, and never sends SQL."""
 
+import dataclasses
 import functools
 import gzip
 import hashlib
@@ -15,15 +16,14 @@ from vqmon_dashboards.catalogue.leads import LEADS
 from vqmon_dashboards.catalogue.model import TONES, Panel
 from vqmon_dashboards.catalogue.sql import finish
 from vqmon_dashboards.page import asking
-from vqmon_dashboards.page.asking import Label
+from vqmon_dashboards.page.asking import Label, Scope
 from vqmon_dashboards.page.details import DETAILS
 from vqmon_model.damage import NOTICE
 from vqmon_model.exploring.finding import find
 from vqmon_model.stale_settings import NOTICES
-from vqmon_model.where import quoted
+from vqmon_model.where import Where, quoted
 
 Rows = list[dict[str, Any]]
-Scope = Annotated[asking.Scope, Depends(asking.read_scope)]
 
 _MEDIA_TYPES = {
     "html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml",
@@ -59,9 +59,21 @@ _AXIS = finish(
 _SELECTS = {name: framing.choices(name) for name in ("app", "model", "variant")}
 
 
-def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter:
-    """`query` runs one SELECT. `banner` stands above every view."""
+def router(
+    query: Callable[[str], Rows],
+    banner: str | None = None,
+    as_stored: Callable[[Where], Where] = lambda where: where,
+) -> APIRouter:
+    """`query` runs one SELECT. `banner` stands above every view.
+
+    `as_stored` gives a filter with its users as the store names them.
+    """
     routes = APIRouter(include_in_schema=False)
+
+    def read_scope(asked: Annotated[Scope, Depends(asking.read_scope)]) -> Scope:
+        return dataclasses.replace(asked, where=as_stored(asked.where))
+
+    scoped = Depends(read_scope)
 
     def run(sql: str) -> Rows:
         try:
@@ -90,13 +102,13 @@ def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter
         return run(_PULSE)[0]
 
     @routes.get("/page/panels/{name}")
-    def panel(name: str, scope: Scope) -> Rows:
+    def panel(name: str, scope: Annotated[Scope, scoped]) -> Rows:
         if name not in PANELS:
             raise HTTPException(404, "There is no such panel.")
         return run(scope.fill(PANELS[name].sql))
 
     @routes.get("/page/frame")
-    def frame(scope: Scope) -> dict[str, Any]:
+    def frame(scope: Annotated[Scope, scoped]) -> dict[str, Any]:
         return {
             **run(scope.fill(_AXIS))[0],
             "choices": {name: labels(scope, sql) for name, sql in _SELECTS.items()},
@@ -104,7 +116,7 @@ def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter
         }
 
     @routes.get("/page/unfiltered")
-    def unfiltered(scope: Scope) -> dict[str, list[str]]:
+    def unfiltered(scope: Annotated[Scope, scoped]) -> dict[str, list[str]]:
         """For each panel, the chosen dimensions that it cannot obey."""
         obeyed = {name: filters.obeyed(one.sql, scope.where) for name, one in PANELS.items()}
         return {
@@ -113,19 +125,19 @@ def router(query: Callable[[str], Rows], banner: str | None = None) -> APIRouter
         }
 
     @routes.get("/page/gaps")
-    def why_empty(scope: Scope) -> dict[str, str]:
+    def why_empty(scope: Annotated[Scope, scoped]) -> dict[str, str]:
         return gaps.explain(PANELS.values(), lambda sql: run(scope.fill(sql)))
 
     @routes.get("/page/dimensions")
-    def dimensions(scope: Scope) -> list[str]:
+    def dimensions(scope: Annotated[Scope, scoped]) -> list[str]:
         return labels(scope, framing.DIMENSIONS_IN_USE)
 
     @routes.get("/page/choices")
-    def choices(of: Label, scope: Scope) -> list[str]:
+    def choices(of: Label, scope: Annotated[Scope, scoped]) -> list[str]:
         return labels(scope, framing.choices(asking.dimension(of)))
 
     @routes.get("/page/calls")
-    def calls(request: Request, scope: Scope) -> dict[str, Any]:
+    def calls(request: Request, scope: Annotated[Scope, scoped]) -> dict[str, Any]:
         search = scope.search(request.query_params)
         named = f"SELECT id FROM call_index WHERE id = {quoted(search.text)} LIMIT 1"
         return find(run, search)._asdict() | {

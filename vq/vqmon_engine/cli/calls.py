@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from vqmon_engine import wording
+from vqmon_engine.cli._filters import parse_where, warn_if_none
 from vqmon_engine.cli._tables import print_csv, print_table
 from vqmon_engine.cli.compute import catch_up
 from vqmon_engine.cli.shell import App, Csv, Filters, From, Json, To, err, out, print_json
@@ -15,7 +16,6 @@ from vqmon_engine.times import iso, parse_period
 from vqmon_model.exploring.finding import find
 from vqmon_model.exploring.rows import COLUMNS
 from vqmon_model.exploring.search import MOST_ROWS, Search, Sort, Status
-from vqmon_model.where import Where
 
 
 def _only(words: str, *names: str, metavar: str | None = None) -> Any:
@@ -59,14 +59,17 @@ def command(
     """
     settings = load_settings()
     since, until = parse_period(start or "0", end or "2099-12-31")
+    chosen = parse_where(where, app, settings, ids=True)
     search = Search(
-        since, until, conversations, Where.parse(where, app, ids=True), text, finding, incident,
+        since, until, conversations, chosen, text, finding, incident,
         finish, fault, rule, rubric, status, min_score, max_score, min_cost, max_cost,
         min_latency, max_latency, sort, ascending, limit, offset,
     )  # fmt: skip
     with open_store(settings) as store:
         catch_up(store, settings)
         found = find(store.rows, search)
+        if not found.rows:
+            warn_if_none(store, chosen, since, until)
     kind = "conversations" if conversations else "calls"
     rows = [row | {"ts": _precisely(row["ts"])} for row in found.rows]
     if as_json:

@@ -8,7 +8,8 @@ from vqmon_engine.store import Row, Store
 from vqmon_engine.store.binding import bind
 from vqmon_model import call_measures as m
 from vqmon_model.dimensions import PLACE, PLACE_SQL
-from vqmon_model.facts import CALL_FIGURES, CALL_LABELS, CALL_TOKENS
+from vqmon_model.fact_sums import OF_FACTS
+from vqmon_model.facts import CALL_LABELS
 from vqmon_model.where import Where
 
 _TOTALS: dict[str, object] = {
@@ -34,25 +35,6 @@ _TOTALS: dict[str, object] = {
         for rank in m.PERCENTILES
     },
 }  # fmt: skip
-_ROOT = "f.parent_id = ''"
-# The columns of `call_sums` that a report reads, for a part of a window. A test holds them equal.
-OF_FACTS = {
-    "calls": f"countIf({_ROOT})",
-    "errors": f"countIf({_ROOT} AND f.status = 'error')",
-    "timed": f"countIf({_ROOT} AND f.duration_s IS NOT NULL)",
-    "sampled": f"countIf({_ROOT} AND f.sample_weight > 0)",
-    "scanned": f"countIf({_ROOT} AND f.scanned)",
-    "requests": "countIf(f.is_request OR f.unpriced)",
-    "unpriced": "countIf(f.unpriced)",
-    "with_usage": "countIf(f.is_request AND coalesce(f.input_tokens, f.output_tokens) IS NOT NULL)",
-    "with_energy": "countIf(f.is_request AND f.energy_j IS NOT NULL)",
-    "with_carbon": "countIf(f.is_request AND f.carbon_g IS NOT NULL)",
-    **{name: f"sum(toUInt64(f.{name}))" for name in CALL_TOKENS},
-    **{name: f"sum(f.{name})" for name in CALL_FIGURES if not name.startswith("intensity")},
-    "unpriced_reasons": "sumMapIf(map(toString(f.price_problem), toUInt64(1)), f.unpriced)",
-    "latency_bins": m.binned("f.duration_s", _ROOT),
-    "ttft_bins": m.binned("f.ttft_s", _ROOT),
-}
 
 
 def is_summed(where: Where) -> bool:

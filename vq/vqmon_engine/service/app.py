@@ -14,6 +14,7 @@ from vqmon.settings import Settings
 from vqmon_dashboards import page
 from vqmon_engine.analysis.alerts import routes as alert_routes
 from vqmon_engine.analysis.rollouts import routes as rollout_routes
+from vqmon_engine.ingest.privacy import as_stored
 from vqmon_engine.pillars.quality import routes as quality_routes
 from vqmon_engine.pillars.safety import routes as safety_routes
 from vqmon_engine.service import intake, login, metrics, reports
@@ -51,7 +52,7 @@ def create_app(
         quality_routes.router(store, latest),
         rollout_routes.router(store, settings),
         reports.router(store, latest),
-        page.router(store.rows, banner),
+        page.router(store.rows, banner, lambda where: as_stored(where, latest())),
     ):
         app.include_router(routes)
     return app

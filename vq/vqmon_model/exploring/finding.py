@@ -15,6 +15,7 @@ Run = Callable[[str], list[Row]]
 
 PREVIEW_CHARS = 200
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_FIRST_LOOK_S = 3600
 _ROWS_AT_ONCE = 500  # each adds a period to the statement
 
 
@@ -53,7 +54,9 @@ def _scope(search: Search, since: int, until: int) -> str:
 
 def _pick(run: Run, search: Search, wanted: int) -> list[Row]:
     """In the order of time, it reads ever longer stretches, and stops once it has enough."""
-    start, end = int(search.start) // WINDOW_S * WINDOW_S, math.ceil(search.end)
+    [stored] = run("SELECT toUInt32(min(ts)) AS first, toUInt32(max(ts)) AS last FROM facts")
+    start = int(max(search.start, stored["first"])) // WINDOW_S * WINDOW_S
+    end = math.ceil(min(search.end, stored["last"] + 1))
     picked: dict[str, Row] = {}
     size = wanted
     while start < end and len(picked) < wanted:
@@ -68,23 +71,30 @@ def _pick(run: Run, search: Search, wanted: int) -> list[Row]:
 def _stretch(run: Run, search: Search, start: int, end: int, size: int) -> tuple[int, int]:
     """The near end of the period, with about `size` rows that have the wanted dimensions.
 
-    It may be taken from facts that were since replaced, and so reads no further than it must.
+    This is only a guess, which may go by facts that were since replaced, so it needs no FINAL.
     """
     # A part of a conversation says when it last went on, but nothing else.
     needs_whole = search.ascending or search.of_rows() or search.of_calls("1")
     if search.sort != "time" or size > MOST_ROWS or (search.conversations and needs_whole):
         return start, end
-    [near] = run(f"""
-        SELECT count() AS rows, min(at) AS first, max(at) AS last FROM (
-            SELECT f.root_bucket AS at FROM facts AS f
-            WHERE {_scope(search, start, end)} AND {search.of_dimensions()}
-            ORDER BY f.ts {_way(search)} LIMIT 1 BY {rows.key(search.conversations)} LIMIT {size}
-        )""")
-    if near["rows"] < size:
-        return start, end
-    if search.ascending:
-        return start, min(end, near["last"] + WINDOW_S)
-    return max(start, near["first"]), end
+    width = _FIRST_LOOK_S
+    while True:
+        since, until = (
+            (start, min(end, start + width)) if search.ascending else (max(start, end - width), end)
+        )
+        if (since, until) == (start, end):
+            return start, end
+        [near] = run(f"""
+            SELECT count() AS rows, min(at) AS first, max(at) AS last FROM (
+                SELECT max(f.root_bucket) AS at FROM facts AS f
+                WHERE {_scope(search, since, until)} AND {search.of_dimensions()}
+                GROUP BY {rows.key(search.conversations)} ORDER BY at {_way(search)} LIMIT {size}
+            )""")
+        if near["rows"] == size:
+            if search.ascending:
+                return start, min(until, near["last"] + WINDOW_S)
+            return max(since, near["first"]), end
+        width *= min(32, math.ceil(1.5 * size / (near["rows"] or 0.01)))
 
 
 def _way(search: Search) -> str:

@@ -41,7 +41,7 @@ _CALL_FACTS = {
     "User": "c.user", "Conversation": "c.conversation", "Segment": "c.segment",
     "Variants": _joined("c.variants"), "Tools called": _joined("c.tool_calls"),
     "Health": _joined("c.health"), "Tags": "c.tags", "Parameters": _pairs("c.params"),
-    "Trace id": "c.trace_id", "Call id": "c.id",
+    "Text kept for": "c.text_kept_for", "Trace id": "c.trace_id", "Call id": "c.id",
 }  # fmt: skip
 _CALL_TEXTS = {
     "System prompt": "c.system_text", "Input": "c.input_text", "Context": "c.context_text",

@@ -1,6 +1,9 @@
 """The calls behind an incident or an alert: a few to show, and the Calls view's URL for all."""
 
 import dataclasses
+import itertools
+import shlex
+from datetime import datetime
 from typing import Any
 
 from vqmon_dashboards.page.details.shape import Row, Run, quoted, table
@@ -48,7 +51,7 @@ def of_incident(run: Run, incident_id: str, first_seen: float, last_seen: float)
 def of_alert(run: Run, alert_id: str) -> tuple[list[Row], Row | None]:
     """Tables of its incidents and calls, and the way to all of those calls."""
     [alert] = run(f"""
-        SELECT kind, app, subject, summary, since, coalesce(resolved_at, now()) AS until
+        SELECT kind, app, subject, summary, look, since, coalesce(resolved_at, now()) AS until
         FROM alerts WHERE id = {quoted(alert_id)}""")
     if alert["kind"] == "job":
         return [], None
@@ -56,8 +59,8 @@ def of_alert(run: Run, alert_id: str) -> tuple[list[Row], Row | None]:
     start, end = max(0, alert["since"] - _BEFORE_S), alert["until"] + 1
     if alert["kind"] == "no_data":
         start = max(0, alert["since"] - 86_400)
-    elif alert["kind"] == "budget":
-        start = _period_start(run, alert["subject"]) or start
+    elif alert["kind"] == "budget" and (began := _options(alert, "--from")):
+        start = datetime.fromisoformat(began[0]).timestamp()
     search = dataclasses.replace(Search(start, end, where=_where(alert), limit=_SHOWN), **asked)
     calls = [
         {
@@ -87,17 +90,16 @@ def _choose(alert: Row) -> _Choice:
     return next((choice for name, choice in _BY_METRIC.items() if name in metric), _LATEST)
 
 
+def _options(alert: Row, flag: str) -> list[str]:
+    """The command to run next names the rule's filters, and the start of a budget's period."""
+    words = shlex.split(alert["look"])
+    return [value for name, value in itertools.pairwise(words) if name == flag]
+
+
 def _where(alert: Row) -> Where:
-    if alert["kind"] == "guardrail":
-        return Where({"variant": (alert["subject"].rpartition(": ")[0],)})
-    return Where.parse([], alert["app"])
-
-
-def _period_start(run: Run, subject: str) -> int | None:
-    """A budget's subject has the date on which its day, week or month began."""
-    date = f"extract({quoted(subject)}, ' of ([0-9]+-[0-9]+-[0-9]+)')"
-    start: int | None = run(f"SELECT toUInt32(toDateTimeOrNull({date}, 'UTC')) AS at")[0]["at"]
-    return start
+    if alert["kind"] == "guardrail":  # its subject begins with an experiment and an arm
+        return Where({"variant": (": ".join(alert["subject"].split(": ")[:2]),)})
+    return Where.parse(_options(alert, "--where"), alert["app"])
 
 
 def _incidents(run: Run, alert: Row, search: Search) -> list[Row]:
