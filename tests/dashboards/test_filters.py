@@ -65,6 +65,12 @@ def test_a_tag_filters_the_page_and_grafana_alike(store):
     assert in_grafana("Filters that do not apply") == []
     assert "tags.customer" in on_page("panels/cost", "customer=acme")["detail"]
 
+    talk = on_page("details/transcript", id="talk")
+    assert [turn["input"] for turn in talk["turns"]] == ["Hello", "Refund me", None]
+    assert [row["Comment"] for row in talk["tables"][0]["rows"]] == ["I gave up", ""]
+    step = on_page("details/call", id="trip-tool")["facts"]
+    assert (step["Cost"], step["User"], step["Tags"]) == (0.75, "ada", {"customer": "acme"})
+
 
 def test_panels_read_from_single_calls_what_they_read_from_the_sums(store):
     tell_story(store)
