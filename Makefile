@@ -10,7 +10,8 @@ unexport PYTHONDONTWRITEBYTECODE
 ENGINE_25.8 := chdb==4.0.2
 ENGINE_26.3 := chdb-core==26.3.0
 ENGINE_TESTS ?= tests/engine/store tests/engine/pipeline tests/engine/cost \
-	tests/dashboards/test_panel_figures.py tests/dashboards/test_queries_on_demo.py
+	tests/dashboards/test_panel_figures.py tests/dashboards/test_queries_on_demo.py \
+	tests/dashboards/test_filters.py tests/engine/test_calls.py
 
 .PHONY: demo test test-old-engines lint generate wheel-check install constraints clean
 
