@@ -9,6 +9,7 @@ from tests.support.alerts import alerts_at, backtest, only
 from tests.support.events import T0, call, event, run_jobs, write
 from tests.support.traffic import DAY, HOUR, traffic
 from vqmon.errors import SettingsError
+from vqmon_dashboards.page.details.related import of_alert
 from vqmon_engine.analysis.alerts import crowds
 from vqmon_engine.analysis.alerts.episodes import Episode
 from vqmon_engine.analysis.alerts.lifecycle import as_past
@@ -35,6 +36,8 @@ def test_each_customer_has_a_budget_and_a_crowd_makes_few_alerts(store):
     assert (first["subject"], first["since"]) == (f"month of 2026-06-01: {BY}=it's", T0 + 5 * HOUR)
     assert first["summary"].startswith(f"{BY}=it's (tags.plan=pro) spent $210.00, 105% of the")
     assert "--where tags.plan=pro --where 'tags.customer=it'\"'\"'s'" in first["look"]
+    [costliest], _ = of_alert(store.rows, first["id"])  # as the page lists them
+    assert [row["Cost"] for row in costliest["rows"]] == [150, 60]
     for hours in (31, 80):
         found = alerts_at(store, settings, T0 + hours * HOUR)
         assert [(a["subject"].rpartition("=")[2], a["value"], a["state"]) for a in found] == [

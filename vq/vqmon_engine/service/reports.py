@@ -2,12 +2,14 @@
 
 import threading
 from collections.abc import Callable
+from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Response
 from fastapi.responses import HTMLResponse
 
 from vqmon.settings import Settings
-from vqmon_dashboards.page.routes import Scope
+from vqmon_dashboards.page.asking import Scope, read_scope
+from vqmon_engine.ingest.privacy import as_stored
 from vqmon_engine.store import Store
 
 # Only ever saved: it holds scripts, which must not run with the page's login.
@@ -19,12 +21,14 @@ def router(store: Store, latest: Callable[[], Settings]) -> APIRouter:
     one_at_a_time = threading.Lock()  # a report reads far more than a panel
 
     @routes.get("/api/report")
-    def report(scope: Scope) -> Response:
+    def report(scope: Annotated[Scope, Depends(read_scope)]) -> Response:
         from vqmon_engine.report.build import build_report  # slow to import
         from vqmon_engine.report.page import render
 
+        settings = latest()
+        where = as_stored(scope.where, settings)
         with one_at_a_time:
-            found = build_report(store, latest(), scope.start, scope.end, where=scope.where)
+            found = build_report(store, settings, scope.start, scope.end, where=where)
         return HTMLResponse(render(found), headers=_HEADERS)
 
     return routes
