@@ -134,7 +134,9 @@ def _sums(store: Store, days: Windows, settled: int) -> set[tuple[int, int]]:
         return f"[{', '.join(f'v[{names.index(name) + 1}]' for name in (*_FIGURES, *more))}]"
 
     of_unit = entries(UNIT_SUMS, "token_usd", "reported_usd", "units")
-    call = "parent_id = '', input_tokens, output_tokens"
+    of_call = ", ".join(
+        f"toFloat64(coalesce({name}, 0))" for name in ("parent_id = ''", *_FIGURES[1:], "cost_usd")
+    )
     grains = f"('%s', {WINDOW_S}), ('%s', 3600), ('%s', {_DAY_S})"
     by_bucket = days.sql("bucket")
     # Each row is a claim, or with the sign -1 what it rests on.
@@ -144,7 +146,7 @@ def _sums(store: Store, days: Windows, settled: int) -> set[tuple[int, int]]:
         FROM (
             SELECT toUInt32(toStartOfFiveMinutes(ts)) AS window, -1 AS sign,
                 [{grains.replace("%s", "calls")}] AS sums,
-                sumForEach(arrayMap(x -> toFloat64(coalesce(x, 0)), [{call}, cost_usd])) AS own
+                sumForEach([{of_call}]) AS own
             FROM facts FINAL WHERE {days.sql()} GROUP BY window
             UNION ALL
             SELECT toUInt32(bucket) AS window, -1,
