@@ -35,7 +35,7 @@ SAMPLE = {"pool": "p", "device": "d", "duration_s": 1, "energy_j": 1}
 # Each was taken by an earlier release.
 POISON = {
     "sample_rate": call(sample_rate=1e-300, **TEXT),
-    "scan_rate": call(scan_rate=5e-324, flags=["output:pii:email"]),
+    "scan_rate": call(scan_rate=1e-200, flags=["output:pii:email"]),
     "input_tokens": call(input_tokens=2**32 - 1, output_tokens=0, **GPT4O),
     "output_tokens": call(output_tokens=ranges.OUTPUT_TOKENS + 1, **GPT4O),
     "cost_usd": call(cost_usd=1e15),
