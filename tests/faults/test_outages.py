@@ -39,7 +39,7 @@ from tests.support.repeatable import nth_event
 from vqmon._delivery.writer import settle
 
 made = int(pathlib.Path("made").read_text())
-while not select.select([sys.stdin], [], [], 0.05)[0]:
+while not select.select([sys.stdin], [], [], 2 if os.path.exists("slowly") else 0.05)[0]:
     for n in range(made, made + 10):
         submit(nth_event(n, {MODEL!r}))
     made += 10
@@ -143,6 +143,7 @@ def test_nothing_is_lost_or_doubled_when_every_part_is_killed(tmp_path, settings
             workers.append(start_worker())
             wait_until_it_flows()
 
+            Path("slowly").touch()  # or the commands would have ever more to catch up with
             Path("vqmon.toml").write_text(PRICE)
             engine_settings.append(load_settings(apart))
             delete_everywhere()
@@ -150,6 +151,7 @@ def test_nothing_is_lost_or_doubled_when_every_part_is_killed(tmp_path, settings
             cli("backup", "backup", own_process=True)
             serve.kill()
             serve.start()
+            Path("slowly").unlink()
 
             front.kill()
             time.sleep(2)
