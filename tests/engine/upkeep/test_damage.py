@@ -7,7 +7,6 @@ import pytest
 from tests.support.events import T0, call, feedback, run_jobs, write
 from tests.support.serving import client_for
 from tests.support.shop import assert_same, compute, customer, figures, killed_at, send
-from vqmon_dashboards.catalogue.pipeline import VIEW
 from vqmon_engine.pipeline import fold
 from vqmon_engine.pipeline.registry import jobs_in, load_jobs
 from vqmon_engine.pipeline.runner import Runner
@@ -23,8 +22,11 @@ def sound(tmp_path_factory):
     """A home with two customers, and its figures."""
     settings = load_settings({"home": tmp_path_factory.mktemp("sound"), "store": None})
     with open_store(settings) as store:
-        send(store, settings, [*customer("acme")[:-1], *customer("bolt", T0 + 86_400)[:-1]])
+        bolt = customer("bolt", T0 + 86_400)[:-1]
+        bolt[4]["output_text"] = "I'm sorry, but I can't help with that."
+        send(store, settings, [*customer("acme")[:-1], *bolt])
         compute(store, settings)
+        assert "refusal" in store.column("SELECT category FROM findings")
         for table in ("raw_calls", "facts", "sums", "migrations"):
             store.execute(f"OPTIMIZE TABLE {table} FINAL")
         return settings.home, figures(store)
@@ -72,8 +74,8 @@ def test_lost_events_show_everywhere_and_their_figures_are_kept(expected, home, 
         metrics = client.get("/metrics").text
         assert 'vqmon_store_damage{kind="detached"} 1.0' in metrics
         assert 'vqmon_store_damage{kind="sums"} 0.0' in metrics
-        [panel] = [panel for panel in VIEW.panels if panel.id == "damage"]
-        assert "FROM damage" in panel.sql
+        assert "raw_calls has" in client.get("/page/panels/damage?start=0&end=1").text
+        assert "The store is damaged" in client.get("/page/pulse").json()["notices"][0]
 
         said = cli("rebuild", code=1).stdout
         assert "Put back 10 calls" in said

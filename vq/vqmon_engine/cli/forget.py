@@ -7,7 +7,7 @@ import typer
 from vqmon_engine.cli.shell import err, out
 from vqmon_engine.ingest.forgetting import forget
 from vqmon_engine.settings import load_settings
-from vqmon_engine.store import open_store
+from vqmon_engine.store import open_store, parts
 
 
 def command(
@@ -20,9 +20,13 @@ def command(
     settings = load_settings()
     with open_store(settings) as store:
         erased = forget(store, settings, user)
+        unreached = {part.table for part in parts.detached(store)}
     out.print(f"Erased. Calls: {erased.calls:,}, rejected events: {erased.dead_letters:,}")
     if not (erased.calls or erased.dead_letters or erased.needs_key):
         err.print("No stored call names this user: check the id, unless it was erased before.")
+    if unreached:
+        tables = ", ".join(sorted(unreached))
+        err.print(f"Detached parts of {tables} may still name them: see `vqmon rebuild`.")
     if erased.needs_key:
         err.print("Some users are stored hashed: run this again with the app's VQMON_USER_KEY set.")
-        raise typer.Exit(1)
+    raise typer.Exit(1 if erased.needs_key or unreached else 0)

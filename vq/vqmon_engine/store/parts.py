@@ -22,14 +22,12 @@ _NOT_ITS_FAULT = re.compile("MEMORY_LIMIT_EXCEEDED|ABORTED|errno: 24")
 class Part(NamedTuple):
     table: str
     name: str
-    partition: str
     problem: str
 
 
 def detached(store: Store) -> list[Part]:
     rows = store.rows(f"""
-        SELECT table, name, coalesce(partition_id, '') AS partition,
-            coalesce(reason, '') AS problem
+        SELECT table, name, coalesce(reason, '') AS problem
         FROM system.detached_parts
         WHERE database = currentDatabase() AND NOT match(problem, '{_HARMLESS}')
         ORDER BY table, name""")
@@ -56,7 +54,7 @@ def unreadable(store: Store, table: str, partition: str) -> list[Part]:
             return []
         raise
     return [
-        Part(table, row["part_path"], partition, code[-1] if code else row["message"][:100])
+        Part(table, row["part_path"], code[-1] if code else row["message"][:100])
         for row in checked
         if not row["is_passed"] and not _NOT_ITS_FAULT.search(row["message"])
         for code in [re.findall(r"\(([A-Z_]{5,})\)", row["message"])]

@@ -69,14 +69,13 @@ def rebuild(
     with locks.paused(settings.home):
         parts.detach_unreadable(store, {table for table, _ in parts.sizes(store)})
         journal.recover(store)
-        hit = {part.table for part in parts.detached(store)}
+        detached = parts.detached(store)
+        hit = {part.table for part in detached}
         _mend_inputs(store, hit)
         found = Disagreement()
         for stretch in agreement.stretches(store):
             agreement.compare(store, stretch, found)
-        outcome.found = damage.of_parts("detached", parts.detached(store)) + damage.of_figures(
-            found
-        )
+        outcome.found = [*damage.of_parts("detached", detached), *damage.of_figures(found)]
         if recovered := recovery.recover_calls(store):
             outcome.mended.append(
                 f"Put back {counted(recovered, 'call')} from the figures, with the price that each "
@@ -93,7 +92,7 @@ def rebuild(
             _derive(store, hit)
             outcome.is_done = True
             outcome.mended += _caveats(hit)
-            for part in parts.detached(store):
+            for part in parts.detached(store):  # those of the derived tables went with them
                 if accept_loss or part.table in _ALWAYS or part.table in _JOBS:
                     parts.drop(store, part)
             # With this command's settings, and before any job can see the sums half filled.
@@ -135,6 +134,8 @@ def _derive(store: Store, hit: Collection[str]) -> None:
     queue.post_to(store, jobs, [*summed, *queue.windows_since(store, 0)])
     found = store.columns("SELECT toUnixTimestamp64Micro(ts), id FROM raw_outcomes FINAL")
     store.insert("tasks", for_ids("outcomes", list(zip(*found.values(), strict=True))))
+    if "raw_findings" in hit:  # as if other detectors had checked them
+        store.execute("ALTER TABLE text_checks UPDATE setup = 0 WHERE 1")
     for key in ("day_rates", "leaderboard", "advice"):  # or their jobs would see no reason to write
         store.save_state(key, None)
     schema.derive_again(store)
