@@ -9,7 +9,7 @@ from typing import Any
 from vqmon_dashboards.page.details.shape import Row, Run, quoted, table
 from vqmon_model.exploring.finding import find
 from vqmon_model.exploring.search import Search
-from vqmon_model.where import Where
+from vqmon_model.where import EVERYTHING, Where
 
 _SHOWN = 10
 _BEFORE_S = 3600  # a rule may judge the hour before it holds, or fire since calls have stopped
@@ -29,11 +29,12 @@ _BY_METRIC: dict[str, _Choice] = {
 }
 
 
-def calls_of(start: float, end: float, where: Where | None = None, **search: Any) -> Row:
+def calls_of(start: float, end: float, where: Where = EVERYTHING, **search: Any) -> Row:
     """The parameters of the Calls view, over whole minutes."""
     period = {"from": int(start) // 60 * 60, "to": int(end) // 60 * 60 + 60}
     named = {name: str(int(one) if one is True else one) for name, one in (period | search).items()}
-    return named | {"where": where.texts() if where else []}
+    others = [text for text in where.texts() if text != f"app={where.app}"]
+    return named | {"app": where.app or "", "where": others}
 
 
 def of_incident(run: Run, incident_id: str, first_seen: float, last_seen: float) -> Row:
