@@ -60,6 +60,7 @@ def test_range_and_filters_live_in_the_url(page):
 
 def test_dragging_over_a_chart_narrows_the_range(page):
     show(page, "view=overview")
+    panel(page, "vq-over-time").scroll_into_view_if_needed()
     box = panel(page, "vq-over-time").locator(".plot").bounding_box()
     page.mouse.move(box["x"] + 200, box["y"] + 100)
     page.mouse.down()
