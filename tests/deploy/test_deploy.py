@@ -70,7 +70,7 @@ def test_prometheus_and_alertmanager_accept_their_files(copy):
     config.write_text(config.read_text().replace("/tmp/vqmon-token", str(copy / "token")))
     checked = run(program("promtool"), "check", "config", config)
     assert checked.returncode == 0, checked.stdout + checked.stderr
-    assert "4 rules found" in checked.stdout
+    assert "5 rules found" in checked.stdout
     checked = run(program("amtool"), "check-config", copy / "prometheus" / "alertmanager.yaml")
     assert checked.returncode == 0, checked.stdout + checked.stderr
 

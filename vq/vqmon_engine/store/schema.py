@@ -1,7 +1,6 @@
 """Applies the numbered migrations. Each statement can be repeated, so a killed run resumes."""
 
 import functools
-import math
 import re
 from importlib import resources
 
@@ -50,14 +49,18 @@ def _missing(store: Store, known: dict[int, str]) -> list[int]:
             f"this store has schema {max(newer)}, and this vqmon knows up to {max(known)}. "
             "Upgrade vqmon. The store was not changed."
         )
-    # Damage can leave a gap, and an early migration must not undo the later ones.
-    first = min(known.keys() - applied, default=math.inf)
-    return [number for number in known if number >= first] + [_DERIVING] * (_DERIVING in applied)
+    missing = sorted(known.keys() - applied)
+    # Damage can leave a gap. Each migration needs those before it, and may undo those after it.
+    if missing and missing[0] < max(applied, default=0):
+        missing = sorted(known)
+    return missing + [_DERIVING] * (_DERIVING in applied)
 
 
 def _apply(store: Store, known: dict[int, str], missing: list[int]) -> None:
     version = store.value("SELECT version()")
     adapt = functools.partial(_adapt, replicated=store.replicated, version=version)
+    if min(known) in missing:  # so that a killed second round resumes like the first
+        store.execute("TRUNCATE TABLE IF EXISTS migrations")
     for number in missing:
         for statement in [_LEDGER, *_statements(known.get(number, ""))]:
             store.execute(adapt(statement))
