@@ -28,7 +28,7 @@ def test_the_command_installs_everything_under_a_sub_path(cli, monkeypatch):
     assert f"{grafana.url}/d/vqmon-overview" in result.stdout
     assert "p@ss" not in result.stdout + result.stderr
     counts = {kind: len(kept) for kind, kept in grafana.kept.items()}
-    assert counts == {"folders": 1, "datasources": 1, "dashboards": 8, "alert-rules": 6}
+    assert counts == {"folders": 1, "datasources": 1, "dashboards": 9, "alert-rules": 6}
     source = grafana.kept["datasources"]["vqmon-clickhouse"]
     assert source["secureJsonData"] == {"password": "p@ss"}
     assert source["jsonData"] == {

@@ -33,6 +33,7 @@ _JOBS = {
     "experiments": (r"\bexperiments\b", "Verdicts"),
     "score": (r"\bvq_scores\b", "Scores"),
 }
+_FILTERED_OUT = "No call in this range matches the filters."
 _WAITING = "FROM tasks FINAL WHERE version = 0 AND last >= t_from AND first < t_to"
 # Under steady traffic the calls of the last seconds always wait, which is no news.
 _HAS_BACKLOG = "countIf(topic IN ('rebuild', 'redo') OR posted < now() - 30) > 0"
@@ -46,8 +47,12 @@ _UNITS = UNITS.total(f"""
     count() AS n_rows, sum(u.units) AS n_units, countIf(u.priced) AS n_priced,
     sum(u.rated) AS n_rated, sumIf(u.valued, u.priced) AS n_valued,
     {LEFT_OUT_VALUE} AS left_out_usd""")
+# The sums obey no filter by user or tag, so `others` are calls that only such a filter leaves out.
 _NEAREST = sql.finish(f"""
-    SELECT argMinOrNull(c.bucket, abs(toInt64(c.bucket) - t_from)) AS nearest
+    SELECT argMinOrNull(c.bucket, abs(toInt64(c.bucket) - t_from)) AS nearest, (
+        SELECT count() FROM call_sums AS c
+        WHERE c.grain = 300 AND {sql.between("c.bucket")} AND {sql.chosen("c")}
+    ) AS others
     FROM call_sums AS c WHERE c.grain = 3600 AND {sql.chosen("c")}""")
 _SCORES = sql.finish(f"""
     SELECT countIf({SCORES_IN_SCOPE}) AS own, uniqExact(s.app, s.model, s.variant) AS series
@@ -104,7 +109,7 @@ def _gaps(run: Run) -> list[_Gap]:
     models = ", ".join(sorted(calls["unpriced"])[:3]) + " and more" * (len(calls["unpriced"]) > 3)
     why = f"There is no price for {models}. " * bool(models) + "The Pipeline view says what to add."
     causes = {
-        _Gap(_OF_UNITS, "No call in this range matches the filters."): not units["n_rows"],
+        _Gap(_OF_UNITS, _FILTERED_OUT): not units["n_rows"],
         _Gap(
             _OF_UNITS,
             "These calls belong to conversations that began earlier, and count where they began.",
@@ -132,7 +137,9 @@ def _unfinished(what: str, is_failing: bool) -> str:
     return f"{what} are still being computed for this range."
 
 
-def _no_calls(nearest: float | None) -> str:
+def _no_calls(nearest: float | None, others: int) -> str:
+    if others:
+        return _FILTERED_OUT
     if nearest is None:
         return "No call matches the filters, in this range or any other."
     day = time.strftime("%b %d, %Y, around %H:00", time.gmtime(nearest))

@@ -116,7 +116,8 @@ def test_a_kill_after_any_write_changes_no_result(store, settings, monkeypatch):
             break
         except Killed:
             continue
-    assert len(fatal) > 12
+    died_at = {table for table, _ in fatal}
+    assert died_at >= {"tasks", "facts", "unit_states", "unit_rows", "sums", "awaited"}
     sums = """
         SELECT sum(units), sumIf(units, bucket = {start:Time}), sum(calls), sum(token_usd),
             sum(reported_usd)
