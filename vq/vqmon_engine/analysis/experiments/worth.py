@@ -41,7 +41,7 @@ class Worth:
             parts.append(f"carbon by {shown.replace(' g', ' kg') if in_kg else shown}")
         if not parts:
             return ""
-        rough = " That is scaled up from less than a day's traffic." * (self.days < 1)
+        rough = " That takes the traffic so far for a whole day's." * (self.days < 1)
         return f" In a month, {arm} for everyone would change {' and '.join(parts)}.{rough}"
 
 
@@ -52,9 +52,9 @@ def monthly(found: dict[str, Difference], users: float, days: float) -> Worth:
         one = found[name]
         if one.withheld or math.isnan(one.half_width) or days <= 0:
             return None
-        return Amount(
-            *(x * users * _MONTH_DAYS / days for x in (one.difference, one.low, one.high))
-        )
+        # A burst of a few seconds, scaled up by its length, would be worth millions.
+        factor = users * _MONTH_DAYS / max(days, 1)
+        return Amount(one.difference * factor, one.low * factor, one.high * factor)
 
     return Worth(scaled("net_value"), scaled("user_cost"), scaled("user_carbon"), days)
 
