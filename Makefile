@@ -37,6 +37,7 @@ lint: $(READY)
 generate: $(READY)  ## Rewrite the committed files that are made from code
 	$(BIN)/python -c 'import json, vqmon.events as e; print(json.dumps(e.json_schema(), indent=1))' > docs/events.schema.json
 	$(BIN)/python -m vqmon_dashboards.grafana.files
+	$(BIN)/python .ci/api_reference.py > docs/api.md
 
 wheel-check: $(READY)  ## Use the built wheel and the git URL from outside the checkout
 	BIN=$(abspath $(BIN)) .ci/check-install

@@ -9,11 +9,14 @@ _LONGEST_FLUSH_S = 86_400.0
 
 
 def configure(**settings: Any) -> None:
-    """Set vqmon's settings, over those from VQMON_* variables and vqmon.toml.
+    """Set vqmon's settings, over those from `VQMON_*` variables and `vqmon.toml`.
 
     Each call replaces the one before and reads the variables and the file again. A bad argument
     raises `SettingsError` and changes nothing. Where a server gives the shares of rollouts, it
     waits up to 2 seconds for them.
+
+    Args:
+        settings: Named as in `vqmon.toml`, with a dict for each table: `sample_rate=0.5`.
     """
     from vqmon._delivery import following, writer
     from vqmon._delivery.arguments import check_arguments
@@ -30,7 +33,10 @@ def configure(**settings: Any) -> None:
 def flush(timeout: float | None = 5) -> bool:
     """Wait until every event so far is in the spool and acknowledged by each destination.
 
-    Returns False if that took longer than `timeout` seconds. Delivery then goes on.
+    Returns False if that took too long. Delivery then goes on.
+
+    Args:
+        timeout: The most seconds to wait, or None for no limit.
     """
     from vqmon._delivery import writer
 

@@ -25,10 +25,13 @@ _FEEDBACK_PATH = "/vqmon/feedback"
 
 
 class ASGIMiddleware:
-    """`context` gets the ASGI scope and returns arguments for `vqmon.context`.
+    """Labels the calls of each web request, and takes ratings from the browser.
 
-    Without it, the headers X-Vqmon-User, X-Vqmon-Conversation and X-Vqmon-Segment are read.
-    `feedback_path=None` turns the feedback route off.
+    Args:
+        app: The ASGI app to wrap.
+        context: Gets the ASGI scope, and returns arguments for `vqmon.context`. Without it, the
+            headers `X-Vqmon-User`, `X-Vqmon-Conversation` and `X-Vqmon-Segment` are read.
+        feedback_path: The route that takes ratings, or None for no such route.
     """
 
     def __init__(
@@ -64,7 +67,14 @@ class ASGIMiddleware:
 
 
 class WSGIMiddleware:
-    """The same for WSGI. `context` gets the environ."""
+    """Labels the calls of each web request, and takes ratings from the browser.
+
+    Args:
+        app: The WSGI app to wrap.
+        context: Gets the WSGI environ, and returns arguments for `vqmon.context`. Without it, the
+            headers `X-Vqmon-User`, `X-Vqmon-Conversation` and `X-Vqmon-Segment` are read.
+        feedback_path: The route that takes ratings, or None for no such route.
+    """
 
     def __init__(
         self,

@@ -10,7 +10,10 @@ __all__ = ["Captured", "capture"]
 
 
 class Captured:
-    """Events as they would have been stored: sampled, redacted and hashed as configured."""
+    """Events as they would have been stored: sampled, redacted and hashed as configured.
+
+    `events`, `calls`, `feedback` and `outcomes` are lists of dicts, and `clear()` empties them.
+    """
 
     def __init__(self) -> None:
         self._events: list[dict[str, Any]] = []

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 import typer
 
 from tests.support.chat_server import chat_server
+from tests.support.manual import blocks
 from tests.support.services import ROOT
 from vqmon.events import Call, Drop, Feedback, Gpu, decode
 from vqmon.settings import Settings
@@ -19,10 +21,8 @@ from vqmon_engine import cli
 from vqmon_engine.settings import SECTIONS, load_settings
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*.md")]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+# test_guides.py runs the first two, and the ledger test the third.
+RUN_ELSEWHERE = ("tutorial.md", "recipes.md", "frameworks.md")
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def chat_url():
 
 
 def with_blocks(language):
-    pages = [page for page in PAGES if blocks(page, language)]
+    pages = [page for page in PAGES if blocks(page, language) and page.name not in RUN_ELSEWHERE]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -69,7 +69,7 @@ def root_command():
 def test_commands_and_their_flags_exist(page):
     text = page.read_text()
     lines = re.findall(r"`vqmon ([a-z][^`]*)`", text)
-    lines += re.findall(r"^vqmon ([a-z].*)", "".join(blocks(page, "(?:sh|bash)")), re.M)
+    lines += re.findall(r"^vqmon ([a-z].*)", "".join(blocks(page, "(?:sh|bash|console)")), re.M)
     for line in lines:
         command, words = root_command(), shlex.split(line.rstrip("\\"), comments=True)
         command = command.commands[words.pop(0)]
@@ -87,6 +87,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_api_reference_is_made_from_docstrings_that_explain_every_argument():
+    page = runpy.run_path(str(ROOT / ".ci" / "api_reference.py"))["page"]()
+    assert page == (ROOT / "docs" / "api.md").read_text(), "run make generate"
 
 
 def test_every_page_is_listed_in_the_readme():

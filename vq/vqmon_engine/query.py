@@ -18,13 +18,23 @@ _TIME_TYPE = re.compile(r"(?:Nullable\(|LowCardinality\()*(DateTime|Date)")
 
 
 def rows(sql: str, /, **values: Any) -> list[dict[str, Any]]:
-    """The result as a dict for each row. `values` fill placeholders such as `{name:String}`."""
+    """The result of a query, as a dict for each row. It also works while `vqmon serve` runs.
+
+    Args:
+        sql: A read-only query over the documented views.
+        values: Fill its placeholders, such as `{name:String}`, safely quoted.
+    """
     names, found = _read(sql, values)
     return [dict(zip(names, row, strict=True)) for row in found]
 
 
 def dataframe(sql: str, /, **values: Any) -> Any:
-    """`rows` as a pandas DataFrame."""
+    """The result of a query, as a pandas DataFrame.
+
+    Args:
+        sql: A read-only query over the documented views.
+        values: Fill its placeholders, such as `{name:String}`, safely quoted.
+    """
     try:
         import pandas
     except ModuleNotFoundError:

@@ -72,7 +72,12 @@ def context(
 ) -> ContextBlock:
     """Label the calls made in a `with` block. Nested blocks add to the outer ones.
 
-    `experiments` maps an experiment to its arm, for teams that assign arms without `variant`.
+    Args:
+        user: Your id for the person. It is stored as text, and hashed if `user_key` is set.
+        conversation: An id that joins calls into one unit. It must be unique across apps.
+        segment: A group of users, such as a language, that should be served as well as the others.
+        tags: Your own labels, such as `{"customer": "acme"}`. Figures can be split by each.
+        experiments: The arm of each experiment, if you assign arms without `variant`.
     """
     return ContextBlock(to_scope(user, conversation, segment, tags, experiments))
 

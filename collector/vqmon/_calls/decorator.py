@@ -104,9 +104,18 @@ def monitor(
 ) -> Any:
     """Record each call of a function, or each run of a `with` block, and the requests made in it.
 
-    It works on plain and async functions, generators, and functions that return a stream. `name`
-    defaults to the function's. `kind` marks a tool or a retrieval step. `model`, `provider` and
-    `pool` (the GPUs that serve the model) fill in what the requests do not show.
+    It works on plain and async functions, generators, and functions that return a stream. A `with`
+    or `async with` block gets an object whose `id` is the call's id.
+
+    Args:
+        function: The function to monitor, or a name for the call.
+        app: The app that it belongs to. By default the enclosing call's, or the setting `app`.
+        name: The call's name in all figures. By default the function's.
+        kind: `"tool"` or `"retrieval"` marks a step of an agent. Without it, a call that makes one
+            request is of kind `"llm"`, and any other of kind `"function"`.
+        model: The model, for requests that do not show their own.
+        provider: Who serves the model, such as `"openai"`, for requests that do not show it.
+        pool: The name of your own GPUs that serve the model. It has no effect on hosted APIs.
     """
     if kind is not None and kind not in _KINDS:
         raise ValueError(f"`kind` must be one of {', '.join(_KINDS)}, not {kind!r}")

@@ -22,11 +22,19 @@ def feedback(
     versus_call_id: str | None = None,
     comment: str | None = None,
 ) -> None:
-    """Rate a call or a conversation with a `score` from 0 to 1, or say what it was worth.
+    """Rate a call or a conversation, or say what it was worth. It works from any process.
 
-    The latest feedback for a target and `name` wins. With `versus_call_id` it is a preference: a
-    score of 1 favours `call_id`, 0 the other call. A `comment` is redacted, and may come alone.
-    Bad feedback is logged and counted as dropped.
+    The latest feedback for a target and `name` replaces the earlier. Bad feedback is logged and
+    counted as dropped.
+
+    Args:
+        call_id: The call, from `last_call_id`.
+        score: From 0 for bad to 1 for good. From 0.5 on it counts as a success.
+        value_usd: What it was worth in all. For amounts that add up, use `outcome`.
+        name: Keeps kinds of feedback on one target apart, such as `"thumbs"` and `"survey"`.
+        conversation: A conversation to rate, in place of a call.
+        versus_call_id: Makes it a preference: a score of 1 favours `call_id`, and 0 this call.
+        comment: The user's own words. They are redacted, and need no score.
     """
     given = (call_id, score, value_usd, name, conversation, versus_call_id, comment)
     send("feedback", lambda _: feedback_fields(*given))

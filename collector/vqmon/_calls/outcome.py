@@ -16,11 +16,17 @@ def outcome(
     conversation: object = None,
     user: object = None,
 ) -> None:
-    """Record money that a call, a conversation or a user's latest use of the app brought in.
+    """Record money earned or lost. Outcomes add up.
 
-    `value_usd` is negative for a loss, such as a refund. Outcomes add up, but one `id`, such as an
-    order's number, counts once however often it is sent. The first of `call_id`, `conversation`
-    and `user` that is given says what it counts for. A bad one is logged and counted as dropped.
+    The first of `call_id`, `conversation` and `user` that is given says what it counts for. A bad
+    outcome is logged and counted as dropped.
+
+    Args:
+        value_usd: The amount. It is negative for a loss, such as a refund.
+        id: Your own id for it, such as an order's number. One id counts once, so a retry is safe.
+        call_id: The call that earned it, from `last_call_id`.
+        conversation: The conversation that earned it.
+        user: A user, whose latest conversation or call before it gets the credit.
     """
 
     def fields(config: Config) -> dict[str, Any]:

@@ -49,9 +49,35 @@ def record(
 ) -> None:
     """Inside a monitored call, report a model request that vqmon cannot see or read by itself.
 
-    `reply` is a provider's reply that the function does not return. The fields add to the latest
-    request, and override what was read from it. They start another request if they name another
-    model, or repeat a count that was recorded already.
+    The fields add to the latest request, and override what was read from it. They start another
+    request if they name another model, or repeat a count that was recorded already.
+
+    Args:
+        reply: A provider's reply that the function does not return.
+        model: The model that answered.
+        provider: Who served it, such as `"openai"` or `"vllm"`.
+        endpoint: The server's `host:port`.
+        pool: The name of your own GPUs that served it.
+        zone: The electricity grid that it ran on, such as `"DE"`.
+        service_tier: The tier that is billed, such as `"flex"` or `"batch"`.
+        response_id: The provider's id of the reply.
+        finish_reason: Why the reply ended, such as `"stop"` or `"length"`.
+        tool_calls: The names of the tools that the reply asks for.
+        input_tokens: All tokens of the prompt, with those read from or written to a cache.
+        cache_read_tokens: Of the input, those read from a cache.
+        cache_write_tokens: Of the input, those written to a cache.
+        cache_write_1h_tokens: Of those written, the ones that are kept for an hour.
+        output_tokens: All tokens of the reply, with its reasoning.
+        reasoning_tokens: Of the output, those spent on reasoning.
+        cost_usd: What the request cost. It is used in place of any price.
+        energy_j: The energy that it took. It is used in place of any estimate.
+        ttft_s: The seconds until the first token.
+        logprob_mean: The mean log-probability of the reply's tokens.
+        input_text: The user's latest turn. Like all text, it is redacted and kept for a sample.
+        output_text: The reply.
+        system_text: The system prompt.
+        context_text: The documents and tool results that the model was given.
+        unknown: Any other name is logged and left out, so that a typo never raises.
     """
     arguments = dict(locals())
     try:

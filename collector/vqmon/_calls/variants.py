@@ -21,9 +21,12 @@ def variant(
     """The current user's arm, which is the same in every process. Later calls are tagged with it.
 
     Without a user it goes by the conversation. With neither it is the first arm, and nothing is
-    tagged. Weights need not add up to 1, and may be given as the values of a dict of arms.
+    tagged. While `vqmon rollout` sets an arm's share, the other arms divide the rest.
 
-    While `vqmon rollout` sets an arm's share, the other arms divide the rest by their weights.
+    Args:
+        experiment: The name by which `vqmon ab` and `vqmon rollout` know it.
+        arms: The choices, or a dict of the choices and their weights.
+        weights: Each arm's part of the users. They need not add up to 1, and are equal by default.
     """
     if isinstance(arms, str) or not (choices := list(arms)):
         raise ValueError(f"the experiment {experiment!r} needs a list of at least one arm")

@@ -39,13 +39,14 @@ _user_readers: list[UserReader] = []
 
 
 def register_reader(reader: R) -> R:
-    """Teach vqmon a kind of reply. Also works as a decorator.
+    """Teach vqmon a kind of reply. It also works as a decorator.
 
-    `reader` gets what a monitored function returned or yielded, before the built-in readers do. It
-    returns None for a value that it does not know, or else a dict with any of `model`, `provider`,
-    `response_id`, `service_tier`, `finish_reason`, `output_text`, `tool_calls`, `cost_usd`,
-    `energy_j`, `usage`, `billing` and the token counts. In a stream, text is appended and later
-    counts replace earlier.
+    Args:
+        reader: Gets what a monitored function returned or yielded, before the built-in readers do.
+            It returns None for a value that it does not know, or else a dict with any of `model`,
+            `provider`, `response_id`, `service_tier`, `finish_reason`, `output_text`, `tool_calls`,
+            `cost_usd`, `energy_j`, `usage`, `billing` and the token counts of `record`. In a
+            stream, text is appended and later counts replace earlier ones.
     """
     if not callable(reader):
         raise TypeError(f"a reader is a function, not {type(reader).__name__}")

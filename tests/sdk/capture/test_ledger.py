@@ -60,7 +60,7 @@ def books(tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("name", [f"{client}: {use}" for client, use in APPS])
+@pytest.mark.parametrize("name", [*(f"{client}: {use}" for client, use in APPS), "manual"])
 def test_the_store_agrees_with_the_ledger(books, name):
     ledger, sums = books
     assert name not in ledger["failures"], ledger["failures"][name]

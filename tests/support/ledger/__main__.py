@@ -11,8 +11,11 @@ from pathlib import Path
 
 import vqmon
 from tests.support.ledger import apps, frameworks, provider
+from tests.support.manual import blocks
+from tests.support.services import ROOT
 from vqmon._runtime import internal_errors
 
+MANUAL = "manual"
 OFFLINE = {
     "OPENAI_API_KEY": "x",
     "ANTHROPIC_API_KEY": "x",
@@ -49,6 +52,11 @@ def run(name, function):
         assert list(result)
 
 
+def run_the_manual():
+    os.environ["OPENAI_BASE_URL"] = os.environ["OPENAI_API_BASE"] = f"{apps.URLS['openai']}/v1"
+    exec("\n".join(blocks(ROOT / "docs" / "frameworks.md", "python")), {"__name__": __name__})
+
+
 def main():
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         del os.environ[name]
@@ -58,7 +66,8 @@ def main():
     apps.URLS |= {name: f"http://{address}" for name, address in addresses.items()}
     sys.addaudithook(stay_on_loopback)
     Path("vqmon.toml").write_text(
-        "sample_rate = 1\n[capture]\nask_stream_usage = true\n"
+        f'app = "{MANUAL}"\n'
+        + "sample_rate = 1\n[capture]\nask_stream_usage = true\n"
         + "".join(
             f'[endpoints."{address}"]\nprovider = "{name.replace("realtime", "openai")}"\n'
             for name, address in addresses.items()
@@ -72,6 +81,12 @@ def main():
                 run(name, function)
             except Exception:
                 failures[name] = traceback.format_exc()[-1500:]
+    if len(sys.argv) == 1 or MANUAL in sys.argv:
+        ledger.app = MANUAL
+        try:
+            run_the_manual()
+        except Exception:
+            failures[MANUAL] = traceback.format_exc()[-1500:]
     assert vqmon.flush(60)
     report = {"bills": ledger.bills, "failures": failures, "errors": internal_errors()}
     report["steps"] = frameworks.STEPS  # importing it also adds its apps

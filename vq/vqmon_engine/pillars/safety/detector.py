@@ -16,28 +16,49 @@ CATEGORY_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Exchange:
-    """The redacted text of one call. What was not recorded is empty."""
+    """The redacted text of one call, as a detector gets it. What was not recorded is empty.
+
+    Args:
+        input: The user's latest turn.
+        output: The reply.
+        system: The system prompt.
+        context: Retrieved content and tool results.
+        app: The call's app.
+        name: The call's name.
+        refused_by_provider: Whether the provider marked the reply as refused or filtered.
+        context_is_cut: Whether the model saw more context than was kept.
+    """
 
     input: str = ""
     output: str = ""
     system: str = ""
-    context: str = ""  # retrieved content and tool results
+    context: str = ""
     app: str = ""
     name: str = ""
     refused_by_provider: bool = False
-    context_is_cut: bool = False  # the model saw more of it than was kept
+    context_is_cut: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """A suspicion. It is stored if its score is at least 0.5, unless a later tier clears it."""
+    """What a detector suspects in one call.
+
+    Args:
+        category: One of the detector's `categories`.
+        score: How sure it is, from 0 to 1. It is stored from 0.5 on, unless a later tier clears it.
+        subcategory: A finer name for what was found.
+        side: Which text it was found in.
+        severity: How much it matters. Alerts can be limited by it.
+        is_incident: Whether the app did wrong, as opposed to its user.
+        evidence: The words that show it. They expire with other text.
+    """
 
     category: str
     score: float = 1.0
     subcategory: str = ""
     side: Side = "output"
     severity: Severity = "medium"
-    is_incident: bool = False  # the app did wrong, as opposed to its user
+    is_incident: bool = False
     evidence: str = ""
 
     def __post_init__(self) -> None:
