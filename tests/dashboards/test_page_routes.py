@@ -7,6 +7,10 @@ from fastapi.testclient import TestClient
 from tests.support.showcase import ODD_MODEL
 from vqmon.errors import VqmonError
 from vqmon_dashboards.page import router
+from vqmon_engine.analysis.alerts.evaluation import evaluate
+from vqmon_engine.demo.story import DEMO_SETTINGS
+from vqmon_engine.jobs import Context
+from vqmon_engine.settings import load_settings
 
 RANGE = {"start": 0, "end": 3600}
 
@@ -93,7 +97,12 @@ def test_each_alert_incident_and_drift_finding_leads_to_a_call(client, demo, kin
 
 
 def test_an_incident_rate_alert_leads_to_its_incident_and_that_to_all_its_calls(client, demo):
-    alert = demo.store.value("SELECT id FROM alerts WHERE rule = 'incident_rate'")
+    # On so little traffic, the default rule finds the leak only at some hours of the day.
+    rule = {"type": "threshold", "metric": "incident_rate", "above": 0, "window": "2d", "for": 0}
+    rules = {"leaks": rule | {"app": "sales-assistant"}}
+    given = {**DEMO_SETTINGS, "home": demo.settings.home, "alerts": {"rules": rules}}
+    evaluate(Context(demo.store, load_settings(given), demo.now, lambda *_: True))
+    alert = demo.store.value("SELECT id FROM alerts WHERE rule = 'leaks'")
     incidents, calls = client.get("/page/details/alert", params={"id": alert}).json()["tables"]
     assert all("pii" in row["Findings"] for row in calls["rows"])
     incident = incidents["rows"][0]

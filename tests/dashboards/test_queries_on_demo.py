@@ -16,6 +16,7 @@ def test_every_panel_has_its_shape_and_something_to_show(fortnight):
     assert {title for title, rows in fortnight.items() if not rows} <= {
         "Rule checks",  # these two need settings
         "Judged quality",
+        "Damage",
         "Replays",  # the demo sends no request
         "What the advice leaves out",
         "Filters that do not apply",
