@@ -19,6 +19,7 @@ Histogram = Annotated[dict[int, int], "Map(UInt16, Int64)"]
 # Users are dealt into groups, and intervals come from how the groups differ. That allows for one
 # user's units being alike, without reading a row for each user.
 USER_GROUPS = 32
+UNIT_OF_FACT = "if(conversation = '', 'r:' || root_id, 'c:' || conversation)"
 
 
 class Row(msgspec.Struct, array_like=True, gc=False):

@@ -57,6 +57,20 @@ def test_a_backup_holds_every_table_and_survives_any_copying(backed_up, settings
         assert_same(figures(store), expected)
 
 
+def test_a_restore_undoes_neither_a_rollback_nor_a_sign_out(settings, cli, tmp_path):
+    cli("rollout", "start", "cheaper", "--arm", "mini")
+    cli("backup", tmp_path / "backup")
+    cli("rollout", "stop", "cheaper")
+    with open_store(settings) as store:
+        store.insert("ended_logins", [{"id": "stolen", "expires": 2**31}])
+        decisions = store.rows("SELECT * FROM rollout_log ORDER BY number")
+    cli("restore", tmp_path / "backup", "--yes")
+    with open_store(settings) as store:
+        assert store.rows("SELECT * FROM rollout_log ORDER BY number") == decisions
+        assert [row["percent"] for row in decisions] == [1, 0]
+        assert store.column("SELECT id FROM ended_logins") == ["stolen"]
+
+
 def test_writes_between_two_tables_leave_a_backup_that_adds_up(settings, cli, monkeypatch, home):
     with open_store(settings, serving=True) as store:
         run, sent = store.backend._borrow, []

@@ -116,6 +116,8 @@ def test_single_events_periods_and_parts_of_a_conversation(store, settings, cli)
         (["--where", "usr=ada"], "Did you mean user"),
         (["--from", "1d", "--to", "2d"], "before"),
         (["--readmit", "1", "--app", "shop"], "say what to delete"),
+        (["--app", "", "--from", "1d", "--yes"], "is empty"),
+        (["--app", "shop", "--to", "", "--yes"], "is empty"),
     ],
 )
 def test_an_unclear_request_is_refused(cli, arguments, said):

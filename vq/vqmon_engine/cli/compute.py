@@ -8,14 +8,14 @@ from vqmon.settings import Settings
 from vqmon_engine.cli.shell import err, progress_bars
 from vqmon_engine.ingest.spool import drain_spool
 from vqmon_engine.pipeline.leadership import is_led
-from vqmon_engine.pipeline.registry import FIGURES, PROMPTED_JOBS, UNPROMPTED, jobs_in, load_jobs
+from vqmon_engine.pipeline.registry import FIGURES, PROMPTED_JOBS, UNPROMPTED
 from vqmon_engine.pipeline.runner import Runner
 from vqmon_engine.reloading import unlike_serve
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import Store, open_store, queue
 from vqmon_engine.times import iso, parse_time
 from vqmon_engine.undone import lately_set_aside, left_undone
-from vqmon_engine.upkeep import damage
+from vqmon_engine.upkeep import damage, running
 
 _EVENTS_SINCE = """
     SELECT 1 FROM raw_calls WHERE ts >= toStartOfFiveMinutes({start:Time}) LIMIT 1
@@ -98,9 +98,8 @@ def _has_work(store: Store) -> bool:
 
 
 def _run_offline(store: Store, settings: Settings, *packages: str) -> None:
-    jobs = [job for job in load_jobs(jobs_in(*packages)) if not job.calls_out(settings)]
     with progress_bars() as bars:
-        Runner(store, settings, jobs).run_once(bars)
+        running.run(store, settings, packages, bars)
 
 
 def finish_upgrade(store: Store, settings: Settings) -> None:

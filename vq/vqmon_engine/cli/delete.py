@@ -47,6 +47,8 @@ def command(
     It shows what would go, and asks. `--where id=ID` also takes the id of feedback, an outcome or
     a GPU sample. Deleted events are turned away if they are sent again.
     """
+    if "" in (app, start, end):  # as from a shell variable that is not set
+        raise VqmonError("--app, --from or --to is empty, and without it more would be deleted")
     where = Where.parse(filters, app, ids=True)
     if (readmit is None) != bool(where or start or end):
         raise VqmonError("say what to delete with --where, --app, --from or --to; or --readmit N")

@@ -27,6 +27,7 @@ from vqmon_engine.cli.shell import App, Filters, From, Json, To, err, out, print
 from vqmon_engine.ingest.textfiles import open_text
 from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.quality.settings import http_url
+from vqmon_engine.pillars.safety.settings import SafetySettings
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
 from vqmon_engine.times import iso, parse_period
@@ -118,7 +119,7 @@ def command(
             raise VqmonError("this replay is already running") from None
         with lock:
             replay = Replay(Context(store, settings, time.time()), spec)
-            estimate = _announce(replay, budget)
+            estimate = _announce(replay, budget, settings.section("safety", SafetySettings))
             if dry_run:
                 if as_json:
                     print_json({"id": replay.id, "calls": len(replay.calls), **estimate._asdict()})
@@ -166,7 +167,7 @@ def _say(lines: Iterable[str]) -> None:
         err.print(printable(line), soft_wrap=True)
 
 
-def _announce(replay: Replay, budget: float | None) -> Estimate:
+def _announce(replay: Replay, budget: float | None, safety: SafetySettings) -> Estimate:
     scope = replay.spec.scope
     if not replay.calls and not replay.ledger.answers:
         _say(left_out(replay))
@@ -188,6 +189,8 @@ def _announce(replay: Replay, budget: float | None) -> Estimate:
     )
     limit = _BUDGET_USD if budget is None else budget
     lines = [f"{estimate.requests:,} requests, for {len(replay.calls):,} calls, go to {places}."]
+    if safety.moderation:
+        lines.append("Their prompts and answers also go to your moderation endpoint.")
     if estimate.likely_usd is not None:
         is_short = replay.ledger.spent_usd + estimate.likely_usd > limit
         lines.append(

@@ -16,6 +16,7 @@ from vqmon_engine.ingest.privacy import stored_user
 from vqmon_engine.ingest.spool import drain_spool
 from vqmon_engine.jobs import locks
 from vqmon_engine.store import Store, journal
+from vqmon_model.facts import UNIT_OF_FACT
 
 _TELLING_CHARS = 4
 _IS_USER = "hex(SHA256(user)) IN {users:Array(String)}"
@@ -144,8 +145,7 @@ def _erase_alerts(store: Store, users: list[str]) -> None:
 
 
 def _erase_tags(store: Store, ids: set[str]) -> None:
-    unit = "if(conversation = '', 'r:' || root_id, 'c:' || conversation)"
-    units = store.column(f"SELECT DISTINCT {unit} FROM facts WHERE id IN {_IDS}", ids=ids)
+    units = store.column(f"SELECT DISTINCT {UNIT_OF_FACT} FROM facts WHERE id IN {_IDS}", ids=ids)
     action = "UPDATE tags = defaultValueOfArgumentType(tags)"
     for table in ("unit_rows", "unit_states"):
         alter(store, table, action, f"notEmpty(tags) AND unit IN {_IDS}", ids=units)

@@ -6,8 +6,8 @@ from vqmon_engine.jobs import Context, Job, Windows
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import among
 from vqmon_engine.store.tidying import delete_old_files
+from vqmon_model.facts import UNIT_OF_FACT
 
-_UNIT = "if(conversation = '', 'r:' || root_id, 'c:' || conversation)"
 _TEXTS = ", ".join(TEXT_FIELDS)
 _BEFORE_S = 3600  # a call that has no text of its own may start before the text that it explains
 # While one of these has work from before a text's time was up, that text may yet prove to matter.
@@ -36,7 +36,7 @@ def _reasons(
 ) -> dict[str, str]:
     conversations = {unit[2:] for unit in units if unit.startswith("c:")}
     found = store.columns(f"""
-        SELECT {_UNIT} AS unit, multiIf(
+        SELECT {UNIT_OF_FACT} AS unit, multiIf(
             max(score_total < {options.score_below} * scores OR conversation IN (
                 SELECT target_conversation FROM latest_feedback
                 WHERE call_id = '' AND {among("target_conversation", conversations)}
@@ -49,7 +49,7 @@ def _reasons(
             sum(coalesce(cost_usd, 0)) > {options.cost_above_usd}, 'cost',
             ''
         ) AS reason
-        FROM facts FINAL WHERE {windows.sql()} AND {among(_UNIT, units)}
+        FROM facts FINAL WHERE {windows.sql()} AND {among(UNIT_OF_FACT, units)}
         GROUP BY unit HAVING reason != ''""")
     return dict(zip(found["unit"], found["reason"], strict=True))
 
@@ -57,7 +57,7 @@ def _reasons(
 def _copy(store: Store, windows: Windows, reasons: dict[str, str]) -> None:
     # Joined by id alone, since a span that was corrected has moved by a microsecond.
     calls = f"""
-        FROM facts FINAL WHERE {windows.sql()} AND {among(_UNIT, reasons)}
+        FROM facts FINAL WHERE {windows.sql()} AND {among(UNIT_OF_FACT, reasons)}
             AND (ts, id) NOT IN (SELECT ts, call_id FROM kept_text WHERE {windows.sql()})"""
     held = f"FROM held_text WHERE {windows.sql()} AND call_id IN (SELECT id {calls})"
     leaks = store.column(f"""
@@ -69,7 +69,7 @@ def _copy(store: Store, windows: Windows, reasons: dict[str, str]) -> None:
         SELECT call_id, f.ts, arrived,
             transform(unit, {{units:Array(String)}}, {{reasons:Array(String)}}, ''), {_TEXTS}
         FROM (SELECT * {held}) AS h
-        INNER JOIN (SELECT ts, id, {_UNIT} AS unit {calls}) AS f ON f.id = h.call_id""",
+        INNER JOIN (SELECT ts, id, {UNIT_OF_FACT} AS unit {calls}) AS f ON f.id = h.call_id""",
         units=list(reasons),
         reasons=list(reasons.values()),
     )

@@ -21,6 +21,8 @@ from vqmon_model import tasks
 
 _IN_FLIGHT_S = 600
 _EVENTS = ("raw_calls", "raw_feedback", "raw_outcomes", "raw_gpu")
+# Going back in these would give a rolled-back arm to users again, or let a stolen cookie in.
+_CARRIED = ("rollout_log", "ended_logins")
 # What a writer posts for each kind of event: the topic, and the id that it names.
 _POSTED = (
     ("calls", "id", "raw_calls", "1"),
@@ -39,6 +41,7 @@ class Replaced:
     problem: str = ""  # why it cannot be read
     forgotten: list[str] = field(default_factory=list)
     deleted: list[Row] = field(default_factory=list)
+    carried: dict[str, list[Row]] = field(default_factory=dict)  # by table
     is_in_use: bool = False  # it holds something
 
 
@@ -119,6 +122,8 @@ def _look_at(place: Path, manifest: Manifest) -> Replaced:
                 old.forgotten = store.column("SELECT hex(user_hash) FROM forgotten")
             if "deleted_events" in tables:
                 old.deleted = store.rows("SELECT * EXCEPT done FROM deleted_events FINAL")
+            for table in set(_CARRIED).intersection(tables):
+                old.carried[table] = store.rows(f"SELECT * FROM {table}")
             for table in set(_EVENTS).intersection(tables):
                 with contextlib.suppress(StoreError):  # it may be why the backup is wanted
                     events, newer = store.rows(
@@ -148,6 +153,9 @@ def _make_ready(staged: Path, settings: Settings, manifest: Manifest, old: Repla
     with _opened(staged) as store:
         schema.migrate(store)
         _post_latest_again(store, int(manifest.made) - _IN_FLIGHT_S)
+        for table, carried in old.carried.items():
+            had = store.rows(f"SELECT * FROM {table}")
+            store.insert(table, [row for row in carried if row not in had])
         known = set(store.column("SELECT hex(user_hash) FROM forgotten"))
         if hashes := sorted(set(old.forgotten) - known):
             restored.forgotten_calls = forgetting.erase(store, settings, hashes)[0]

@@ -1,4 +1,4 @@
-"""Runs the jobs that a deletion or a rebuild needs, and none that would act on the world."""
+"""Runs the jobs that a reader, a deletion or a rebuild needs, but none that calls out."""
 
 from collections.abc import Sequence
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 from vqmon.settings import Settings
 from vqmon_engine.ingest import dead_letters
 from vqmon_engine.ingest.dead_letters import owner_keys
-from vqmon_engine.ingest.privacy import stored_user
+from vqmon_engine.ingest.privacy import as_stored
 from vqmon_engine.jobs import Windows
 from vqmon_engine.store import Row, Store
 from vqmon_engine.store.binding import among, bind
+from vqmon_model.facts import UNIT_OF_FACT
 from vqmon_model.where import Where
 
 ALL_TIME = (0, 2**32)
 _US = "toUnixTimestamp64Micro(ts)"
 _TARGET = "if(call_id = '', 'c:' || conversation, 'r:' || call_id)"
-_UNIT = "if(conversation = '', 'r:' || root_id, 'c:' || conversation)"
 # The other kinds of event: their table, what they count for, and the dimensions that they have.
 OTHERS = {
     "feedback": ("raw_feedback", _TARGET, {"id", "conversation"}),
@@ -44,11 +44,9 @@ class Selection:
 
 def select(store: Store, settings: Settings, where: Where, start: float, end: float) -> Selection:
     """The fold must be up to date, since calls inherit labels from their parents there."""
-    if users := where.values.get("user"):
-        stored = (stored_user(user, settings) for user in users if user)
-        where = Where({**where.values, "user": (*users, *stored)})
+    where = as_stored(where, settings)
     period = bind("ts >= {start:Time} AND ts < {end:Time}", {"start": start, "end": end})
-    calls = _marks(store, "facts FINAL", _UNIT, f"{period} AND {where.sql('facts')}")
+    calls = _marks(store, "facts FINAL", UNIT_OF_FACT, f"{period} AND {where.sql('facts')}")
     found = Selection({"call": calls}, len(calls))
     calls |= _hidden(store, f"{period} AND {where.sql('calls')}")
     # An empty value means calls that lack a label, and says nothing of the other events.
@@ -120,7 +118,7 @@ def _add_descendants(store: Store, calls: dict[str, Mark]) -> None:
         edge = children.keys() - calls.keys()
         calls |= {id_: children[id_] for id_ in edge}
         copies = f"(ts, id) IN (SELECT ts, id FROM call_index WHERE {among('id', edge)})"
-        calls |= _marks(store, "facts FINAL", _UNIT, copies) if edge else {}
+        calls |= _marks(store, "facts FINAL", UNIT_OF_FACT, copies) if edge else {}
 
 
 def _emptied_conversations(store: Store, calls: dict[str, Mark]) -> set[str]:
