@@ -1,4 +1,4 @@
-"""Incremental jobs: what one is, and how they are run."""
+"""What a job is, and the time windows that it works on."""
 
 from vqmon_engine.jobs.job import Context, Job
 from vqmon_engine.jobs.windows import WINDOW_S, Windows

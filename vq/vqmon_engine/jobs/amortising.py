@@ -1,7 +1,7 @@
-"""For jobs that read an hour whole: a crowded one waits until that is worth it.
+"""For jobs that read a whole hour at a time: puts off busy hours until enough has changed.
 
-It is redone once a fiftieth of it has changed, or an hour after the first change. That keeps the
-cost in step with what is new.
+A busy hour is redone once a fiftieth of its calls have changed, or an hour after the first change.
+That keeps the cost in proportion to the new data.
 """
 
 from collections import Counter
@@ -30,12 +30,12 @@ def note(context: Context, job: str, windows: Windows) -> None:
     counts = windows.counts + Counter(us // 10**6 // WINDOW_S * WINDOW_S for us, _ in windows.named)
     for start in windows:
         entry = hours.setdefault(start // _HOUR_S * _HOUR_S, [0, context.now])
-        entry[0] += counts.get(start, 1e12)  # without a count, all of it
+        entry[0] += counts.get(start, 1e12)  # no count: take the whole window as changed
     context.store.save_state(f"{job}.hours", hours)
 
 
 def ripe_hours(context: Context, job: str, before: float = 2**32) -> Iterator[Windows]:
-    """In batches, oldest first. Each counts as done once the next is asked for."""
+    """The hours to redo, in batches, oldest first. Asking for the next batch marks one as done."""
     hours = _load(context, f"{job}.hours")
     due = Windows((hour for hour in hours if hour < before), _HOUR_S)
     if not due:

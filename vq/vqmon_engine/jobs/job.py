@@ -16,7 +16,7 @@ class Context:
     store: Store
     settings: Settings
     now: float
-    # Long work says how much of how much it has done, and stops if the answer is False.
+    # Long work calls this with (done, total), and stops if it returns False.
     carry_on: Callable[[int, int], bool] = lambda done, total: True
 
 
@@ -38,15 +38,17 @@ class Job:
     idle_s: float | None = None
     # Its first figures should not wait for `every_s`: see `Schedule`.
     eager: bool = False
-    # It reads whole windows, so it rests this many times as long as it took.
+    # After a run, the job pauses for this multiple of the run's duration.
     rest: float = 0
     # The jobs to run soon after it has handled tasks, though they get none from it.
     wakes: tuple[str, ...] = ()
-    # It needs nothing that the jobs before it tell the fold, so one pass can fold that later.
+    # The job does not need earlier jobs' results to be folded, so `run_once` starts it without
+    # letting those jobs catch up first.
     reads_events: bool = False
     # It acts on the outside world, so only the leading engine runs it.
     exclusive: bool = False
-    # Whether it would ask or tell a service outside. A command that only reads then leaves it out.
+    # Whether the job would contact an outside service. Read-only commands skip such jobs.
     calls_out: Callable[[Settings], bool] = lambda settings: False
-    # It serves its own machine and reads no sums, so it waits for neither the lead nor a rebuild.
+    # The job serves its own machine and reads no sums, so it also runs on engines that do not lead,
+    # and during a rebuild.
     on_every_engine: bool = False

@@ -11,19 +11,19 @@ from vqmon_engine.jobs.job import Lane
 
 
 def lane_lock(home: Path, lane: str) -> BaseFileLock:
-    """A thread that holds it can take it again."""
+    """The lock is re-entrant: the thread that holds it can acquire it again."""
     return FileLock(home / f"jobs-{lane}.lock", mode=0o600, is_singleton=True)
 
 
 def give_way(home: Path) -> None:
-    """Between two jobs. A lane that is always busy would otherwise never let `paused` in."""
+    """Call between jobs, so that a lane that is always busy cannot keep `paused` waiting."""
     with lane_lock(home, "waiting"):
         pass
 
 
 @contextlib.contextmanager
 def paused(home: Path) -> Iterator[None]:
-    """Waits for the jobs under way, and holds back the next. A job of the first lane may ask."""
+    """Waits for running jobs and blocks new ones. A job in the `figures` lane may call this too."""
     locks = [lane_lock(home, lane) for lane in get_args(Lane)]
     with contextlib.ExitStack() as held:
         with contextlib.nullcontext() if locks[0].is_locked else lane_lock(home, "waiting"):

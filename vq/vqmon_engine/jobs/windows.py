@@ -11,7 +11,8 @@ from vqmon_model.tasks import Keys, Task, for_ids, for_times
 _FLOORS = {WINDOW_S: "toStartOfFiveMinutes", 3600: "toStartOfHour", 86_400: "toStartOfDay"}
 _MOST_RANGES = 16
 _MOST_TIMES = 2_000
-# Of a rollup: hours where the period holds them whole, and five-minute windows at its two ends.
+# Picks a rollup's rows for a period: hourly rows for its whole hours, and five-minute rows for the
+# partial hours at its ends.
 PERIOD_BUCKETS = """
     bucket >= toStartOfFiveMinutes({start:Time}) AND bucket < {end:Time}
     AND grain IN (300, 3600) AND grain = if(

@@ -1,4 +1,4 @@
-"""Adds to facts what was stored apart from their calls."""
+"""Adds to facts the data that is stored apart from calls: ratings, energy, findings and more."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -63,7 +63,7 @@ def add_ratings(store: Store, facts: Collection[Fact]) -> None:
 
 
 def add_verdicts(store: Store, facts: Collection[Fact]) -> None:
-    """Whether a call succeeded: a person's word in review, else if it passed the whole rubric."""
+    """Whether a call succeeded: by its review label, or else by the judge's whole rubric."""
     if not facts:
         return
     scope = Windows.of_calls([(fact.ts_us, fact.id) for fact in facts]).calls("call_id")
@@ -81,7 +81,7 @@ def add_verdicts(store: Store, facts: Collection[Fact]) -> None:
 
 
 def add_shares(store: Store, facts: Collection[Fact]) -> None:
-    """What the energy job gave the calls of a pool."""
+    """Copies in each call's share of its pool's energy, as the energy job worked it out."""
     _copy(store, facts, "call_energy", _SHARE, "energy_coverage IS NOT NULL")
 
 

@@ -21,7 +21,7 @@ _DAY_S = 86_400
 
 
 class Deriver:
-    """What it caches holds for as long as every batch is its own, and is committed."""
+    """Its caches are valid only while it derives every batch and every batch is committed."""
 
     def __init__(self, enricher: Enricher) -> None:
         self.enricher = enricher
@@ -63,7 +63,7 @@ class Deriver:
         )
         if "held_text" not in planned.empty:
             posted += following.for_held_text(changes, unit_rows)
-        # Until the job has run, these would have no imputed value.
+        # Wake the `rates` job for new days: until it has run, their units have no imputed value.
         days = {
             (row.bucket // _DAY_S * _DAY_S, row.place[APP], row.place[POOL]) for row in unit_rows
         }
@@ -106,7 +106,8 @@ class Deriver:
                     fact.arrived = old.arrived
         linking.link(store, ledger, [ledger.new[id_] for id_ in read], found.waiting)
 
-        # A call that is new has nothing apart from it yet, but for feedback that came first.
+        # Only calls seen before can have data in other tables. Feedback is the exception: it may
+        # arrive before its call.
         again = {id_ for id_ in read if id_ in redone or id_ in ledger.old}
 
         def facts(*topics: str) -> list[Fact]:

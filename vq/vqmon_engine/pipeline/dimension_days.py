@@ -37,7 +37,8 @@ _DUE = f"""
 def _refresh(context: Context) -> None:
     store = context.store
     store.sync("sums", "dimension_day_index")
-    # The versions are read first. If the units change meanwhile, the day is never read from here.
+    # Read the versions before the units. If the units change meanwhile, the stored version is out
+    # of date, so queries ignore these sums.
     due = store.rows(_DUE, now=context.now, least=LEAST_CALLS, calm=CALM_S)
     for done, row in enumerate(due):
         if not context.carry_on(done, len(due)):
@@ -70,7 +71,10 @@ def _make(store: Store, day: int, version: int) -> None:
 
 
 def _worth_keeping(store: Store, of_day: str, size: Row) -> Iterator[str]:
-    """The commonest that at least halve the day's rows, and together make no more than it has."""
+    """The common dimensions whose sums at least halve the day's rows.
+
+    Together, their sums have no more rows than the day itself.
+    """
     common = store.column(f"""
         SELECT arrayJoin(arrayConcat(
             arrayMap(key -> concat('{TAG}', key), mapKeys(tags)), if(user = '', [], ['user'])

@@ -29,7 +29,7 @@ class Enricher:
         )
 
     def enrich(self, call: Sent) -> Fact:
-        """All but its place in a tree, its carbon, and what came apart from it."""
+        """Fills in all but the call's place in its tree, its carbon, and data from other tables."""
         sample_weight = 1 / (call.sample_rate or 1) if call.sampled else 0.0
         scan_weight = 1 / call.scan_rate if call.scan_rate else 0
         has_tokens = call.input_tokens is not None or call.output_tokens is not None
@@ -86,7 +86,7 @@ class Enricher:
 
 
 def total_cost(fact: Fact) -> None:
-    """Once its parts are known. A reported cost stands for all of them."""
+    """Adds up the cost once its parts are known. A reported cost replaces all the parts."""
     cost = fact.token_cost_usd
     if fact.price_source == "reported":
         fact.gpu_cost_usd = fact.electricity_cost_usd = None

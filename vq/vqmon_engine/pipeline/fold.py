@@ -66,7 +66,7 @@ class _Fold:
         sent = [key for key in planned.sent if key[1] not in planned.ids["rebuild"]]
         if sent and "spans" not in planned.empty and store.value("SELECT count() FROM spans"):
             spans.settle(store, Windows.of_calls(sent))
-            # What it hid or corrected goes into this batch, or a request would count twice.
+            # Spans that `settle` hid or corrected join this batch, or a request would count twice.
             known = {task.token for task in waiting}
             posted = [task for task in _look(store)[0] if task.token not in known]
             work.add_tasks(store, planned, [task for task in posted if task.topic == "spans"])
@@ -88,7 +88,10 @@ class _Fold:
 
 @contextlib.contextmanager
 def _without_collecting() -> Iterator[None]:
-    """A batch makes millions of objects and no cycle, and looking for some costs a fifth of it."""
+    """Turns off garbage collection, which would take a fifth of a batch's time.
+
+    A batch makes millions of objects, but no reference cycles.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -99,7 +102,7 @@ def _without_collecting() -> Iterator[None]:
 
 
 def _look(store: Store) -> tuple[Sequence[Task], journal.Entry]:
-    """Its tasks, and the latest batch. One statement, as those are most of a small batch's cost."""
+    """The fold's tasks and latest batch, in one query: queries are most of a small batch's cost."""
     rows = store.rows(f"""
         SELECT {queue.COLUMNS} FROM tasks FINAL
         WHERE job = '{journal.JOB}' OR job = '{FOLD}' AND version = 0

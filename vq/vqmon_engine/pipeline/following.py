@@ -18,7 +18,7 @@ def _incidents(fact: Fact | None) -> bool:
 
 
 def for_held_text(changes: Sequence[Change], rows: Sequence[UnitRow]) -> Iterator[Task]:
-    """Any unit that has changed may have begun to matter."""
+    """Tasks for every changed unit, since any change may make its held text worth keeping."""
     units = {row.unit: row.ts_us for row in rows}
     units |= {unit_of(new): new.ts_us for _, new in changes if new}
     return tasks.for_ids("held", [(ts_us, unit) for unit, ts_us in units.items()])

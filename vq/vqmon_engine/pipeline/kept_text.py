@@ -10,7 +10,8 @@ from vqmon_model.facts import UNIT_OF_FACT
 
 _TEXTS = ", ".join(TEXT_FIELDS)
 _BEFORE_S = 3600  # a call that has no text of its own may start before the text that it explains
-# While one of these has work from before a text's time was up, that text may yet prove to matter.
+# Expired text is kept while one of these jobs has a task from before the expiry, since that task
+# may show that the text should be kept.
 _DECIDING = ("fold", "safety_flags", "kept_text")
 
 

@@ -20,7 +20,7 @@ class Ledger:
         self.new: dict[str, Fact] = {}
 
     def load(self, ids: Iterable[str], times: Mapping[str, Iterable[int]] | None = None) -> None:
-        """`times` saves a look-up where those of the ids' copies are known."""
+        """Pass `times`, the times of each id's copies, to save looking them up."""
         wanted = set(ids) - self._asked
         self._asked |= wanted
         if times is None:
@@ -52,7 +52,7 @@ class Ledger:
         return self.new[id_]
 
     def edit_all(self, ids: Iterable[str]) -> list[Fact]:
-        """Those that have come. The others will pick up what is theirs when they do."""
+        """Skips ids whose calls have not arrived. Those calls get their data when they arrive."""
         return [self.edit(id_) for id_ in ids if id_ in self.new or id_ in self.old]
 
     def close(self, version: int) -> Iterator[tuple[Change, list[Fact]]]:

@@ -23,7 +23,7 @@ def bucket_of(fact: Fact) -> int:
 def link(
     store: Store, ledger: Ledger, fresh: Collection[Fact], waiting: Collection[tuple[int, str]]
 ) -> None:
-    """`fresh` were just read. `waiting` are the times and ids of calls that lacked one of them."""
+    """`fresh` calls were just read. `waiting` calls (time, id) lacked a `fresh` ancestor."""
     above: dict[str, str] = {}  # for each call to place, the ancestor to go on from
     for fact in fresh:
         _start(fact, ledger.old.get(fact.id))
@@ -45,7 +45,7 @@ def link(
     wrapping = [fact for fact in ledger.edit_all(wrappers) if not fact.wraps]
     for fact in wrapping:
         fact.wraps, fact.is_request = True, fact.has_usage
-    # Both stay true whether or not this batch is committed.
+    # These two inserts are correct even if this batch is never committed.
     wrapping += [fact for fact in fresh if fact.wraps and fact.id in ledger.old]
     store.insert("wrapping_calls", [{"ts": fact.ts_us / 1e6, "id": fact.id} for fact in wrapping])
     store.insert(

@@ -7,7 +7,7 @@ from vqmon_engine.store.binding import among
 from vqmon_model import tasks
 
 _PAGE = 10_000
-# One whose user was forgotten keeps the call that it had.
+# Skips an outcome whose user was forgotten, so that it stays linked to the same call.
 _HAS_TARGET = "(call_id != '' OR o.conversation != '' OR user != '')"
 _OUTCOMES = """
     SELECT id, toUnixTimestamp64Micro(ts) AS ts_us, user, value_usd, call_id,
@@ -80,7 +80,8 @@ def _relink(store: Store, outcomes: list[Row]) -> None:
             for link, deleted in changed.items()
         ],
     )
-    # After a kill between these two writes nothing looks changed, so every target is named.
+    # Post tasks for every target, changed or not: after a kill between the insert above and the one
+    # below, the links would look unchanged.
     times = {o["id"]: o["ts_us"] for o in outcomes}
     targets = links | {tuple(row.values())[:4] for row in stored}
     calls = [(times[id_], call_id) for call_id, _, id_, _ in targets if call_id]

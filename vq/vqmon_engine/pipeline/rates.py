@@ -65,7 +65,7 @@ def _rates(context: Context, settings: ValueSettings) -> list[dict[str, object]]
         """The amount of the day, and of the quiet days just before it, per call or joule."""
         earlier = range(day - _DAY_S, day - (_MOST_QUIET_DAYS + 1) * _DAY_S, -_DAY_S)
         quiet = list(takewhile(lambda before: not bases.get((before, among, owner)), earlier))
-        # A longer silence is no weekend: the app or pool was not in service.
+        # After a week without traffic, the app or pool counts as having been out of service.
         days = [day, *(quiet if len(quiet) < _MOST_QUIET_DAYS else ())]
         base = bases[day, among, owner]
         return sum(map(amount_on, days)) / base if base else 0.0

@@ -62,7 +62,8 @@ class Sent(Row):
     sampled: bool
     sample_rate: float | None
     scan_rate: float | None
-    # These two stay last: they are no part of the event, and so of its digest.
+    # These two must be the last columns read: they are not part of the event, so the digest leaves
+    # them out.
     arrival: int
     hidden: int
     digest: int = 0
@@ -156,7 +157,7 @@ def mentions(
     sent: Collection[tuple[int, str]] = (),
     empty: Collection[str] = (),
 ) -> Mentions:
-    """All but `times` are only about `sent`. The `empty` tables need no look."""
+    """`times` covers all `ids`, the other fields only `sent`. Tables in `empty` are not read."""
     found = Mentions({}, [], set(), set())
     if not ids:
         return found

@@ -45,7 +45,8 @@ def _reprice(context: Context) -> None:
         if not context.carry_on(done, len(days)):
             before = day
             break
-    # Beside `serve`, which may go on folding under other settings, the word is not ours to give.
+    # A command that shares the store of `serve` does not record the repricing as done, because
+    # `serve` may go on folding calls under other settings.
     if store.kind != "shared":
         store.save_state("prices", {"basis": basis, "before": before})
 

@@ -44,7 +44,7 @@ def _expire(context: Context) -> None:
 
 
 def expired_days(store: Store) -> list[int]:
-    """Days that have lost calls. Each table lets go in its own time, so their sums need not fit."""
+    """Days that have lost calls. Tables expire separately, so these days' sums may not match."""
     return list(store.load_state("retention.days") or ())
 
 

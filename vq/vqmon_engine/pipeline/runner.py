@@ -60,7 +60,10 @@ class Runner:
         self._schedule.wake((job.name, "calls") for job in self._jobs)
 
     def redo_since(self, start: float, on_progress: OnProgress | None = None) -> dict[str, str]:
-        """`run_once`, redoing all from `start`. A `serve` on this home waits, and takes none of it.
+        """`run_once`, redoing everything from `start` on.
+
+        A `serve` on the same home pauses its `figures` and `text` lanes, so it takes none of these
+        tasks.
 
         Its alerts go on meanwhile.
         """
@@ -77,7 +80,7 @@ class Runner:
                 errors[job.name] = error
 
         def catch_up(jobs: Sequence[Job]) -> None:
-            """What a job posts may be for one before it, above all for the fold."""
+            """Reruns woken jobs, since a job may post tasks for an earlier one, often the fold."""
             for _ in range(_MOST_ROUNDS):
                 for job in jobs:
                     if job.name not in errors and self._schedule.is_woken(job.name):
@@ -166,7 +169,7 @@ class Runner:
             leader.release()
 
     def _take_turn(self, job: Job, started: float) -> bool:
-        """Returns whether it is the job's first run, or ended otherwise than the one before."""
+        """Runs the job. Returns True on its first run, or if its error differs from last time."""
         unfinished = False
 
         def carry_on(done: int, total: int) -> bool:
@@ -239,7 +242,7 @@ class Runner:
             carry_on(total, total)
 
     def _record(self, jobs: Sequence[Job]) -> None:
-        """A job with nothing to do is as well as its last run, so long as its lane is alive."""
+        """Stores each job's last result. Repeating this shows that an idle job's lane is alive."""
         runs = [self._runs[job.name] for job in jobs if job.name in self._runs]
         rows = [run | {"latest": True} for run in runs]
         self._store.insert("job_runs", rows + [run for run in runs if not run["error"]])

@@ -16,7 +16,8 @@ _EVENTS = ("calls", "feedback", "conversations")
 _LAZY_S = 5
 _RETRY_S = 10
 _LONGEST_REST_S = 600
-# For a while after the first of each of these, someone may be watching an empty panel.
+# After the first task of each of these topics, eager jobs run more often for a while, since someone
+# may be watching an empty panel.
 _FIRSTS = frozenset({"units", "feedback", "conversations", "outcomes"})
 _EAGER_FOR_S = 60
 _EAGER_EVERY_S = 5

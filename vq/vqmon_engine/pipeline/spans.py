@@ -127,7 +127,7 @@ def _traces(store: Store, trace_ids: str) -> list[_Trace]:
 
 def _in_several_traces(store: Store, windows: Windows, around: Windows) -> _Trace:
     """Spans of one reply from two libraries that do not know of each other."""
-    # Some servers count their replies in a few digits, which many then share.
+    # Short response ids are skipped: some servers use a few digits, which many replies share.
     named = f"{_IS_SPAN} AND length(response_id) >= {_UNIQUE_ID_CHARS}"
     ids = store.column(f"""
         SELECT response_id FROM raw_calls WHERE {around.sql()} AND {named} AND response_id IN (
@@ -259,7 +259,7 @@ def _may_be_one(call: _Call, span: _Call) -> bool:
 
 
 def _husks(trace: _Trace) -> Iterator[_Call]:
-    """What is left of trees all of whose requests are hidden: the SDK has its own root."""
+    """The spans of trees whose requests are all hidden. The SDK recorded its own root for those."""
     trees = defaultdict(list)
     inner: set[_Call] = set()
     for span in trace.values():
@@ -275,7 +275,8 @@ def _husks(trace: _Trace) -> Iterator[_Call]:
 
 def _hide(store: Store, spans: Iterable[_Call]) -> None:
     new = {span for span in spans if not span.hidden}
-    # Marked before as well as after, so that a kill in between leaves none of them counted.
+    # Post the fold's task both before and after the insert, so that a kill in between cannot leave
+    # a hidden span in the sums.
     _announce(store, new)
     store.insert("duplicate_calls", [{"ts": span.ts_us / 1e6, "id": span.id} for span in new])
     _announce(store, new)

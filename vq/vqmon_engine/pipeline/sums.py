@@ -25,7 +25,7 @@ GRAINS = {
     "safety": (WINDOW_S, 3600, 86_400),
     "groups": (3600,),
 }
-# From this entry on, zero is a figure that is known. Before it, zero adds no term.
+# From this entry on, a zero is a known value and counts as a term. Before it, a zero does not.
 _NULLABLE_FROM = {"calls": facts.CALL_SUMS.index(facts.CALL_TOKENS[0])}
 _MOST_CACHED = 30_000
 _NOTHING = 1e-9
@@ -167,7 +167,7 @@ def _count(new: Sum, old: Sum | None, counts: Sequence[Counts]) -> None:
     new.tallies = _merged(before.tallies, map(operator.itemgetter(0), counts))
     new.latency = _merged(before.latency, map(operator.itemgetter(1), counts))
     new.ttft = _merged(before.ttft, map(operator.itemgetter(2), counts))
-    # A maximum cannot be taken back. It is of calls that did arrive so late.
+    # A maximum cannot be subtracted, so it stays even if the late call is taken out.
     new.longest_lag_s = max(before.longest_lag_s, *(own.lags[0] for own in counts))
 
 

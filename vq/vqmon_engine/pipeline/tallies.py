@@ -17,7 +17,7 @@ from vqmon_model.facts import Fact
 K = TypeVar("K", bound=Hashable)
 Piece = tuple[str, ...]  # a place, and the key of its calls' tags if they have any
 Tags = dict[str, dict[str, str]]  # by that key
-# Each starts with the number of calls in it, and goes when that is 0.
+# Each vector starts with its number of calls, and is dropped when that reaches 0.
 Vectors = dict[Piece, list[float]]
 Member = tuple[bool, Place, tuple[str, ...], str]  # is it a child; its place, variants and mark
 _UNPRICED_AT = 4
@@ -209,6 +209,6 @@ def _moved(before: list[float] | None, amounts: Sequence[float], sign: int) -> l
         return [*map(operator.add, before, (1, *amounts))]
     if before[0] <= 1:
         return []
-    # What rounding leaves of an amount that was taken out in full is nothing.
+    # When an amount is taken out in full, set any rounding error that remains to zero.
     pairs = zip(before, (1, *amounts), strict=True)
     return [0.0 if abs(a - b) < 1e-12 * abs(b) else a - b for a, b in pairs]

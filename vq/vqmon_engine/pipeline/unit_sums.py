@@ -128,7 +128,7 @@ def add_row(units: Addends, groups: Addends, row: UnitRow, sign: int) -> None:
 
 
 def trees_of(bucket: int, part: Slice) -> Iterator[tuple[TreeKey, int, int]]:
-    """Each kind of tree, how many there are, and that times all the trees of the slice."""
+    """Yields each kind of tree, its count, and that count times the slice's number of trees."""
     together = sum(part.singles.values()) + len(part.trees)
     for (_, place, variants, mark), count in part.singles.items():
         yield (bucket, place, variants, (mark,)), count, count * together

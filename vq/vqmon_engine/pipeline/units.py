@@ -30,8 +30,8 @@ class _Unit:
     head: Head
     user: str = ""
     tags: Tags = field(default_factory=dict)
-    labels: UnitLabels | None = None  # as stored, if it is
-    slices: dict[int, Slice] = field(default_factory=dict)  # those in hand
+    labels: UnitLabels | None = None  # as stored; None for a new unit
+    slices: dict[int, Slice] = field(default_factory=dict)  # those loaded or made in this batch
     apart: set[int] = field(default_factory=set)  # of those, the ones with a row of their own
 
 
@@ -42,7 +42,7 @@ class Units:
         self.states: list[UnitState] = []
         self._before: dict[tuple[int, str, int], UnitRow] = {}
         self._after: list[UnitRow] = []
-        # By sign as well, since the sums count what is added and what is taken back apart.
+        # Keyed by sign too, since the sums count additions and removals separately.
         self._trees: dict[tuple[TreeKey, int], list[int]] = defaultdict(lambda: [0, 0])
 
     def move(self, changes: Sequence[Change], rated: Collection[str]) -> None:

@@ -57,7 +57,7 @@ def plan(store: Store, waiting: Sequence[Task]) -> Work:
     add_tasks(store, work, named)
     if wide:
         pages = list(zip(wide, queue.keys_of(store, wide), strict=True))
-        # One that is under way goes on alone, and those that have not begun go together.
+        # A task that is partly done continues alone. Tasks not yet begun share a page.
         pages = [page for page in pages if page[1].after][:1] or pages
         wide = [task for task, _ in pages]
         windows = Windows(start for _, keys in pages for start in keys.windows)

@@ -27,7 +27,7 @@ def is_barred(inbox: str, rows: str) -> str:
 
 
 def put_up(store: Store) -> None:
-    """Safe to repeat, as it must be after a migration has added or changed a view."""
+    """Adds the filter to the views that lack it. Run again after a migration changes a view."""
     for view in store.rows("""
         SELECT name, as_select FROM system.tables
         WHERE database = currentDatabase() AND engine = 'MaterializedView'

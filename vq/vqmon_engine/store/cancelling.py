@@ -13,7 +13,7 @@ _FORMAT = re.compile(r"\sFORMAT \w+\Z")
 
 
 def read_while(backend: Backend, sql: str, is_wanted: Callable[[], bool]) -> bytes:
-    """Runs `sql` read-only. Ctrl-C ends it too. Only one with a FORMAT clause can be ended."""
+    """Runs `sql` read-only until Ctrl-C or `is_wanted` ends it. Ending needs a FORMAT clause."""
     mark = uuid.uuid4().hex
     # The engine lists a query without the comments at its ends.
     marked, can_end = _FORMAT.subn(rf" /* {mark} */\g<0>", sql)

@@ -50,14 +50,15 @@ def _empty(store: Store, adapt: Callable[[str], str]) -> None:
     for table, statement in zip(tables.TABLES.values(), tables.statements(), strict=True):
         store.execute(adapt(f"DROP TABLE IF EXISTS {table} SYNC"))
         store.execute(adapt(statement))
-    # An empty batch, so that the last one is not written into the new tables.
+    # Commit an empty batch, so that `journal.recover` cannot write the last batch to the new
+    # tables.
     journal.commit(store, journal.latest(store).batch + 1, {}, [])
     queue.post_since(store, "rebuild", 0)
     store.save_state("derived", fingerprint())
 
 
 def drop_kept(store: Store) -> None:
-    """Once the tables are filled, they hold what was kept for that."""
+    """Deletes the prices and sites saved for a rebuild, once the new facts hold them."""
     if store.value("SELECT count() FROM call_costs") and not queue.is_rebuilding(store):
         store.execute("ALTER TABLE call_energy DELETE WHERE energy_coverage IS NULL")
         store.execute("TRUNCATE TABLE call_costs")

@@ -14,7 +14,8 @@ from vqmon_model.connection import session_settings
 
 DATABASE = "vqmon"
 _CONFIG = Path(__file__).with_name("embedded.xml")
-# Rows inside a statement start fastest, and a stream takes a quarter of the work for each byte.
+# Larger inserts are streamed. A stream starts more slowly than a statement with inline rows, but
+# takes a quarter of the work for each byte.
 _STREAM_BYTES = 256 << 10
 # Below this, starting the threads that parse costs more than they save.
 _PARALLEL_BYTES = 4 << 20
@@ -86,7 +87,7 @@ class _Session:
 
 
 def _briefly(error: StoreError, folder: Path) -> StoreError:
-    """Where a table is the cause, the engine quotes all of its definition."""
+    """Shortens the error about a table that does not load, which quotes its whole definition."""
     file = re.search(r"file (store/\S+/(\w+)\.sql)", str(error))
     code = re.search(r"\(([A-Z_]{5,})\)", str(error))
     if not (file and code):

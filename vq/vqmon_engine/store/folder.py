@@ -31,7 +31,7 @@ def prepare(folder: Path) -> None:
 
 
 def finish_restore(folder: Path) -> None:
-    """A restore counts from when its folder is named `restored`. The rest can be repeated."""
+    """A restore is committed once its folder is named `restored`. These steps can be repeated."""
     real, restored = Path(os.path.realpath(folder)), beside(folder, "restored")
     replaced = beside(folder, "replaced")
     if restored.exists():
@@ -62,7 +62,7 @@ def _drop_followed_links(folder: Path) -> None:
 
 
 def _set_aside_if_torn(mutation: Path) -> None:
-    """Named as a broken part, so that it is reported like one."""
+    """Moves a half-written mutation file to `detached`, so it is reported as a broken part."""
     if not _WHOLE_MUTATION.fullmatch(mutation.read_bytes()):
         number = mutation.stem.removeprefix("mutation_")
         aside = mutation.parent / "detached" / f"broken_mutation_{number}_{number}_0"

@@ -64,7 +64,8 @@ def unreadable(store: Store, table: str, partition: str) -> list[Part]:
 def detach(store: Store, part: Part) -> None:
     """Its files stay, in the table's folder `detached`."""
     engine = "SELECT engine FROM system.tables WHERE database = currentDatabase() AND name = "
-    # A replica fetches a sound copy by itself, and this would detach that on all the others.
+    # Skip replicated tables: a replica fetches a sound copy by itself, and DETACH would remove the
+    # sound copies on all the other replicas.
     if not store.value(engine + literal(part.table)).startswith(("Replicated", "Shared")):
         store.execute(f"ALTER TABLE `{part.table}` DETACH PART {literal(part.name)}")
 

@@ -68,7 +68,7 @@ class Store:
         self.insert("tasks", list(tasks.for_times(topic, times)))
 
     def new_version(self, table: str, *others: str) -> int:
-        """A number above every version in these tables. No clock has a say in it."""
+        """A number above every version in these tables. It does not depend on any clock."""
         latest = " UNION ALL ".join(f"SELECT max(version) FROM {name}" for name in (table, *others))
         return int(max(self.column(latest))) + 1
 
@@ -114,7 +114,7 @@ class Store:
         self.insert("state", [{"key": key, "value": text, "version": self.new_version("state")}])
 
     def sync(self, *tables: str) -> None:
-        """Tables replicate one by one, so a task could otherwise show before its rows."""
+        """Waits for replication. Tables replicate separately, so a task can precede its rows."""
         for table in tables if self.kind == "server" and self.replicated else ():
             self.execute(f"SYSTEM SYNC REPLICA {table} LIGHTWEIGHT")
 

@@ -46,7 +46,7 @@ def first_batch(tasks: Sequence[Task], most_keys: int) -> Sequence[Task]:
 
 
 def keys_of(store: Store, tasks: Sequence[Task]) -> list[Keys]:
-    """The tasks are all of one job. One that another engine has finished meanwhile is empty."""
+    """The tasks must be of one job. A task that another engine has finished may have no keys."""
     payloads = {}
     if long := [task.token for task in tasks if not task.brief]:
         found = store.columns(f"""
@@ -105,7 +105,7 @@ def post_to(store: Store, jobs: Iterable[str], times: Iterable[float]) -> None:
 
 
 def clear_done(store: Store) -> None:
-    """Merged first, or a task could outlive the row that says it is done."""
+    """Deletes finished tasks. Merges first, or a task could outlive the row that marks it done."""
     last, is_cluttered = store.rows(f"""
         SELECT toUInt32(max(posted)), count() > {_CLUTTER} OR sum(size) > 100 * {_CLUTTER}
         FROM tasks""")[0].values()

@@ -79,7 +79,8 @@ def _statements(script: str) -> list[str]:
 
 def _adapt(statement: str, replicated: bool, version: str = "25.8") -> str:
     if statement.lstrip().startswith("DROP") and not replicated and release_of(version) < (26, 11):
-        # Embedded, those versions would wait for ever. A server deletes the files soon anyway.
+        # Drop SYNC: before 26.11 the embedded engine would wait for ever on it, and a server
+        # deletes the files soon anyway.
         return statement.rstrip().removesuffix(" SYNC")
     head, found, tail = statement.partition("\nENGINE = ")
     if not found or not re.match(r"\w*MergeTree", tail):

@@ -73,7 +73,7 @@ def _accept(listener: Listener, backend: Backend, busy: _Busy) -> None:
 def _answer(connection: Connection, backend: Backend, busy: _Busy) -> None:
     def run(sql: str, read_only: bool) -> bytes:
         if read_only:
-            # A command sends nothing while it waits, so anything to read is its end.
+            # A command sends nothing while it waits, so a readable connection means it has closed.
             return read_while(backend, sql, lambda: not (busy.closing or connection.poll()))
         return backend.run(sql, read_only)
 

@@ -49,7 +49,7 @@ def stretches(store: Store) -> Iterator[Windows]:
 
 
 def compare(store: Store, stretch: Windows, found: Disagreement) -> bool:
-    """Adds to `found`. Returns False if a deletion or retention may be the cause of that."""
+    """Adds to `found`. Returns False if a deletion or retention may explain the differences."""
     before = _upheavals(store)
     days = Windows(set(stretch).difference(before[0]), _DAY_S)
     if not days:
@@ -139,7 +139,7 @@ def _sums(store: Store, days: Windows, settled: int) -> set[tuple[int, int]]:
     )
     grains = f"('%s', {WINDOW_S}), ('%s', 3600), ('%s', {_DAY_S})"
     by_bucket = days.sql("bucket")
-    # Each row is a claim, or with the sign -1 what it rests on.
+    # Rows with the sign 1 are stored sums. Rows with -1 are the facts and unit rows behind them.
     rows = store.rows(f"""
         SELECT sum.1 AS kind, toUInt32(sum.2) AS grain, intDiv(window, grain) * grain AS bucket,
             sumForEach(arrayMap(x -> x * sign, own)) AS excess, maxForEach(own) AS size
@@ -176,7 +176,7 @@ def _sums(store: Store, days: Windows, settled: int) -> set[tuple[int, int]]:
 
 
 def _unit_rows(store: Store, days: Windows) -> set[tuple[int, int]]:
-    """Units that are missing from their rows and their sums alike show only against the calls."""
+    """Compares root calls in the unit sums and the call sums, to find units missing altogether."""
     rows = store.rows(f"""
         SELECT toUInt32(bucket) AS window,
             sum(if(kind = 'calls', -v[{CALL_SUMS.index("calls") + 1}],

@@ -67,7 +67,7 @@ def back_up(store: Store, settings: Settings, target: Path, on_progress: OnProgr
                     manifest.files[path.as_posix()] = copy(file, target / "store" / path)
             finally:
                 shutil.rmtree(frozen, ignore_errors=True)
-            # Last and in one step, so that only a whole backup has one.
+            # The manifest comes last, by a rename, so that only a complete backup has a manifest.
             (target / _UNFINISHED).write_bytes(msgspec.json.encode(manifest))
             flush([target / _UNFINISHED, target / "store", *(target / "store").rglob("*")])
             (target / _UNFINISHED).rename(target / MANIFEST)
@@ -115,7 +115,7 @@ def _freeze(store: Store, source: Path, frozen: Path) -> None:
 
 
 def _wait_for_mutations(store: Store) -> None:
-    """A command that was killed may have left one running. Frozen parts know nothing of it."""
+    """Waits out mutations, which a killed command may leave running and a freeze would miss."""
     deadline = time.monotonic() + _MUTATION_WAIT_S
     while running := store.rows("""
         SELECT table, latest_fail_reason AS failure FROM system.mutations

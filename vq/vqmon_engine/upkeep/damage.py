@@ -167,7 +167,7 @@ def of_figures(found: Disagreement) -> list[Damage]:
     return [Damage(kind, "figures", str(text)) for kind, text in summaries.items() if text]
 
 
-# The full check that is under way. A store that is absent has not been seen by this process.
+# Each store's full check in progress, or None. A store has no entry until this process sees it.
 _checks: WeakKeyDictionary[Store, Iterator[None] | None] = WeakKeyDictionary()
 
 

@@ -46,7 +46,11 @@ def record(store: Store, events: Events) -> int:
 
 
 def decide(store: Store, rows: Iterable[Row]) -> None:
-    """The task comes first, so that no kill leaves rows without one. And last, for other hosts."""
+    """Stores the rows that decide a deletion, and posts the job's task before and after.
+
+    Before, so that a kill cannot leave rows without a task. After, because another host may have
+    finished the first task before the rows were there.
+    """
     bars.put_up(store)
     queue.post_to(store, [NAME], [0])
     store.insert("deleted_events", rows)
@@ -88,7 +92,7 @@ def _finish(context: Context, _: Windows) -> None:
 
 
 def _note_strays(store: Store) -> None:
-    """What the first release's exporter has written again, past the inboxes."""
+    """Marks deleted events that the first release's exporter, which skips the inboxes, resent."""
     for kind in ("feedback", "gpu"):
         table, unit, _ = OTHERS[kind]
         lately = f"(SELECT *, {unit} AS unit FROM {table} WHERE arrived > now() - 86400)"
@@ -107,7 +111,8 @@ def _remove(context: Context, events: Events) -> None:
     dead_letters.discard(store, list(events["rejected"]))
     times = [mark.ts_us / 1e6 for own in events.values() for mark in own.values() if mark.ts_us]
     erasing.drop_dimension_days(store, Windows(times, 86_400).starts)
-    # Their job learns of changes from the sums, which may no longer name an experiment at all.
+    # Mark every experiment as stale. The `experiments` job learns of changes from the sums, which
+    # may no longer name an experiment at all.
     if experiments := store.load_state("experiments"):
         stale = {name: entry | {"settings": None} for name, entry in experiments.items()}
         store.save_state("experiments", stale)
@@ -129,7 +134,7 @@ def _fold_posted(context: Context, topics: Collection[str]) -> None:
 
 
 def _take_out_of_sums(context: Context, calls: Mapping[str, Mark]) -> None:
-    """A call that is hidden as a copy leaves the sums, and no task can bring it back."""
+    """Hides the calls as duplicates, which takes them out of the sums for good."""
     store = context.store
     found = store.columns(
         f"SELECT toUnixTimestamp64Micro(ts), id FROM call_index WHERE {among('id', calls)}"
@@ -149,7 +154,8 @@ def _erase_calls(store: Store, calls: Mapping[str, Mark]) -> None:
     alive = store.column(
         f"SELECT DISTINCT unit FROM unit_states FINAL WHERE {among('unit', units)}"
     )
-    # Of a single call that is alive there is no state, but then none of these counted for it.
+    # A unit of one call has no state even while it exists. But that call is among those being
+    # deleted, so such a unit is rightly taken as gone.
     gone = units.difference(alive)
     for name, column, ids in (
         ("unit_rows", "unit", gone), ("unit_states", "unit", gone), ("facts", "id", set(calls))

@@ -112,7 +112,7 @@ def _mend_inputs(store: Store, hit: Collection[str]) -> None:
 
 
 def _at_stake(store: Store, found: Disagreement, hit: Collection[str]) -> list[str]:
-    """The figures that are all that is left of their events."""
+    """Describes the figures that a rebuild would lose, because their events are gone."""
     stakes = []
     if traces := recovery.unfounded_calls(store, "raw_calls" in hit):
         stakes.append(f"The sums hold {counted(traces, 'call')} of which nothing else is left.")

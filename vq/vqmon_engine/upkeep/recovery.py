@@ -16,7 +16,7 @@ _COLUMNS = {
     **{name: f"f.place[{n}]" for n, name in enumerate(PLACE, 1)},
     "source": "'recovered'",
     "zone": "f.site_zone",
-    # Too little is left to price it again: the price is fixed, and a lack of one stays so.
+    # Too little is left to price the call again, so it keeps its price, or stays unpriced.
     "cost_usd": "if(f.price_problem = '', f.token_cost_usd, NULL)",
     "endpoint": "if(f.price_problem = 'unknown endpoint', 'lost.invalid', '')",
     "usage_gap": "f.usage_gap",
@@ -24,7 +24,7 @@ _COLUMNS = {
     "sampled": "f.sample_weight > 0",
     "sample_rate": "1 / nullIf(f.sample_weight, 0)",
     "scan_rate": "if(f.scanned, 1 / greatest(JSONExtractFloat(f.mark, 2), 1), NULL)",
-    # Without them, the next look at the window would take these findings back.
+    # Without the flags, the safety job would withdraw these findings when it redoes the window.
     "flags": "found.flags",
 }
 _FLAGS = """

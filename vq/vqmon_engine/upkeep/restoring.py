@@ -21,7 +21,8 @@ from vqmon_model import tasks
 
 _IN_FLIGHT_S = 600
 _EVENTS = ("raw_calls", "raw_feedback", "raw_outcomes", "raw_gpu")
-# Going back in these would give a rolled-back arm to users again, or let a stolen cookie in.
+# Rows of these tables are carried over from the replaced store. Losing them would give a
+# rolled-back arm to users again, or accept a stolen login cookie.
 _CARRIED = ("rollout_log", "ended_logins")
 # What a writer posts for each kind of event: the topic, and the id that it names.
 _POSTED = (

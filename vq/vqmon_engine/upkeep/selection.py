@@ -63,7 +63,7 @@ def select(store: Store, settings: Settings, where: Where, start: float, end: fl
 
 
 def add_dependants(store: Store, found: Selection) -> None:
-    """All that belongs to its calls. Repeated, it adds what has arrived meanwhile."""
+    """Adds all that belongs to the selected calls. Call it again to add what has arrived since."""
     calls, outcomes = found.events["call"], found.events["outcome"]
     _add_descendants(store, calls)
     replies = f"SELECT response_id FROM raw_calls WHERE {scope_of(calls)} AND response_id != ''"
@@ -77,7 +77,7 @@ def add_dependants(store: Store, found: Selection) -> None:
     ):
         table, unit, _ = OTHERS[kind]
         found.events[kind] |= _marks(store, table, unit, f"{of_calls} OR {of_talks} OR {also}")
-    # One that names only a user counts for the call that it was matched to.
+    # An outcome that names only a user counts for the call that it was matched to.
     links = f"SELECT id, call_id FROM outcome_links FINAL WHERE {among('id', outcomes)}"
     for link in store.rows(f"{links} AND call_id != ''"):
         outcomes[link["id"]] = outcomes[link["id"]]._replace(unit="r:" + link["call_id"])

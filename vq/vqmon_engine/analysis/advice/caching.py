@@ -1,4 +1,4 @@
-"""Prompt caching. The sampled text only says what repeats: hits come from every call's time."""
+"""Prompt caching. Sampled text shows which prefixes repeat, and all calls' times give the hits."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ _LEAST_FOLLOW_UPS = 20
 _GROWING_SHARE = 0.9  # of follow-ups, in an app that appends to its history
 _MOST_THREADED = 200_000  # of a workload's requests are sorted; beyond that, a share of the threads
 
-# What the first and the last text in order have in common, all have.
+# The prefix shared by the first and last text in sort order is shared by all the texts.
 _STARTS = f"""
 SELECT
     {KEY}, min(text) AS one, max(text) AS other, sum({WEIGHT}) AS weight, count() AS seen,
@@ -149,7 +149,7 @@ class Reuse:
 
 
 def _common_start(row: Row) -> tuple[float, bool]:
-    """Its tokens, and whether it runs on past the stored text."""
+    """The tokens in the texts' common prefix, and whether it runs on past the stored text."""
     common = os.path.commonprefix([row["one"], row["other"]])  # noqa: RUF071 (texts, not paths)
     tokens = min(len(common) / CHARS_A_TOKEN, row["fewest"])
     is_cut = f"{CUT_MARK}\n" in common and row["rest"] > tokens

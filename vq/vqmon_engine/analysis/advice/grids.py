@@ -1,4 +1,4 @@
-"""A cleaner zone for what its owner places, and a cleaner hour for what can wait."""
+"""Advises a cleaner zone if the owner picks the zone, and a cleaner hour if the work can wait."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -64,7 +64,7 @@ class Grids:
             )
 
     def factor(self, workload: Workload, plan: Plan) -> float:
-        """What the plan's zone and hour make of the operational carbon."""
+        """The factor by which the plan's zone and hour change the operational carbon."""
         load = self._loads[workload.key]
         before = sum(row["grams"] for row in load) if plan.zone or plan.at_cleanest_hour else 0
         if not before:

@@ -9,9 +9,9 @@ from vqmon_engine.jobs import Context, Job
 from vqmon_model.where import Where
 
 _WEEK_S = 7 * DAY_S
-_MOST_REQUESTS = 10_000_000  # beyond that it reads fewer days, as the detectors wait for it
+_MOST_REQUESTS = 10_000_000  # above this, read fewer days: the job holds up the detectors
 _REST_S = 6 * 3600
-_CHANGED_SHARE = 0.1  # of the week's requests or cost: so much does not wait for the rest to end
+_CHANGED_SHARE = 0.1  # a change of this share of the week's requests or cost ends the rest early
 
 
 def _refresh(context: Context) -> None:

@@ -14,7 +14,7 @@ from vqmon_engine.pillars.footprint.carbon.scenarios import hosted_grams
 
 
 class Prefix(NamedTuple):
-    """Tokens that a cache would hold, if it takes prefixes of `size`. It reads some of them."""
+    """Tokens that a cache would hold if it takes prefixes of `size`, and how many are read."""
 
     size: float
     tokens: float
@@ -35,7 +35,7 @@ class Cache(NamedTuple):
 
 
 class Repeats(NamedTuple):
-    """The shares that repeats have."""
+    """The shares of requests and of tokens that are repeats."""
 
     requests: float = 0.0
     input_tokens: float = 0.0
@@ -44,7 +44,7 @@ class Repeats(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """What is None stays as it is."""
+    """The changes to make. A field that is None is left unchanged."""
 
     model: str | None = None
     tier: str | None = None
@@ -163,7 +163,7 @@ class Calculator:
     def _carbon_factors(
         self, workload: Workload, plan: Plan, changed: list[tuple[Slice, float, Request]]
     ) -> tuple[float, float] | None:
-        """What becomes of the stored operational and embodied carbon."""
+        """The factors by which the plan changes the stored operational and embodied carbon."""
         if not workload.is_estimated:
             if plan.model:
                 return None

@@ -11,9 +11,10 @@ from vqmon_engine.store import Row, Store
 from vqmon_engine.store.binding import literal
 from vqmon_engine.wording import percent
 
-# Texts that were redacted or cut can match where the prompts did not. Equal token counts stand
-# for the earlier turns, which are not stored. Text is sampled by conversation: a prompt seen in two
-# was asked as often as its weights say, and one seen in a single one is not known outside it.
+# Redacted or cut texts can match where the prompts did not, so they never count as repeats. Earlier
+# turns are not stored, so equal token counts stand in for them. Text is sampled by conversation: a
+# prompt seen in two conversations is scaled up by its sample weights, and a prompt seen in only one
+# is taken to repeat only within that conversation.
 _REPEATS = f"""
 SELECT
     {KEY},

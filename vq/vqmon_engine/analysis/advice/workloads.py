@@ -95,7 +95,7 @@ class Slice:
 
     @property
     def is_billed(self) -> bool:
-        """A request that failed before it used anything is not."""
+        """False for requests that failed before they used anything."""
         mean = self.mean
         known = (mean.input_tokens, mean.output_tokens, self.reported_usd)
         return self.status != "error" or bool(mean.usage_gap) or known != (None, None, None)
@@ -136,7 +136,7 @@ def any_of(workloads: Iterable[Workload]) -> str:
 
 
 def by_key(rows: Iterable[Row]) -> dict[Key, list[Row]]:
-    """Any other key has no rows."""
+    """Groups rows by workload. A missing key gives an empty list."""
     found = defaultdict(list)
     for row in rows:
         found[Key.of(row)].append(row)
@@ -144,7 +144,7 @@ def by_key(rows: Iterable[Row]) -> dict[Key, list[Row]]:
 
 
 def read_workloads(store: Store, scope: Scope, now: float) -> list[Workload]:
-    """Those still in use. They are priced as of `now`, since the savings lie ahead."""
+    """The workloads still in use, priced as of `now`, since the savings lie ahead."""
     found: dict[Key, Workload] = {}
     for row in store.rows(_SLICES % scope.calls, **scope.times):
         key = Key.of(row)

@@ -31,7 +31,8 @@ class Baseline:
         `slope` points towards worse. The second is the variance's degrees of freedom.
         """
         harm = self.excess @ slope
-        # One bad hour must not dull the rule for weeks. Good ones stay: they raise the baseline.
+        # Clip bad hours, or one would make the rule less sensitive for weeks. Good hours are not
+        # clipped, since they raise the baseline.
         for _ in range(2):
             harm = np.minimum(harm, _CLIP * np.sqrt(harm @ harm / self.busy_hours))
         running = np.concatenate([[0], np.cumsum(harm)])

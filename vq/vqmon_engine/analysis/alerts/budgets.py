@@ -45,7 +45,9 @@ def show(rule: Budget, amount: float) -> str:
 
 
 def standings(context: Context, rule: Budget, at: float, least: float = 0) -> list[Standing]:
-    """Of the period that holds `at`, the highest first. `least` is of what the rule goes by.
+    """Spending in the period that holds `at`, the highest first.
+
+    Values below `least` are left out: by their forecast if the rule uses one, else by spending.
 
     The forecast goes on at the mean rate since midnight a week ago, or a day ago for a daily
     budget. It needs calls from a seventh of that time.
@@ -89,7 +91,7 @@ def watch(context: Context, rule: Budget, at: float, opened: Collection[Key] = (
         for one in standings(context, rule, at, mark * (_CLEARS_AT if rule.forecast else 1))
         if max(one.spent, one.forecast or 0) >= mark or key(one) in opened
     ]
-    # Of a crowd, only for those that can get a new alert of their own.
+    # With `by`, read the history only of the values that can get a new alert of their own.
     wanted = [one.value for one in found if not (rule.by and key(one) in opened)]
     histories = _histories(context, rule, began, at, wanted[: rule.max_alerts])
     episodes = []
@@ -177,7 +179,7 @@ def _dimensions(context: Context, rule: Budget) -> list[str]:
 
 
 def _units(context: Context, rule: Budget, start: float, at: float, step_s: int = DAY_S) -> str:
-    """With a WHERE. Calls that have no value of `by` are no one's."""
+    """What follows FROM, with its WHERE. Calls without a value of `by` are left out."""
     end = math.ceil(at / WINDOW_S) * WINDOW_S
     source = unit_figures(start, end, listed(_dimensions(context, rule)), step_s)
     chosen = crowds.where_of(rule, context.settings).sql("units", "u")

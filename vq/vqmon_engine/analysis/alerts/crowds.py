@@ -46,7 +46,7 @@ def bounded(
 ) -> list[Episode]:
     """At most `max_alerts` are open, or begin within a day. One more stands for all the others.
 
-    The earlier episodes have the first claim. Without `now`, they are of the past.
+    Episodes earlier in the list get the alerts. Without `now`, the episodes are past ones.
     """
     if rule.by is None:
         return list(episodes)

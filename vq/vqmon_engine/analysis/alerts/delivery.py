@@ -114,7 +114,7 @@ def _news(
     if alert.resolved_at is not None:
         if last.told == "resolved":
             return "resolved" if repeats and now - alert.resolved_at < _RESOLVED_FOR_S else None
-        # Of one that was over before anyone could be told, such as in imported history, no word.
+        # Say nothing of an alert that ended before it could be sent, as in imported history.
         is_owed = last.told == "firing" or (last.error and not is_silenced)
         return "resolved" if is_owed else None
     if not last.told and not wants(receiver, alert):

@@ -34,7 +34,7 @@ _LONG = _HOUR * np.array([4, 5, 6, 8, 12, 18, 24, 36, 48, 72, 120, 168])
 # The spans overlap so much that each check counts as one test; benchmarks/alerts.py bears it out.
 _TESTS_A_MONTH = 30 * _DAY
 _MIN_UNITS = 20
-_SHORT_SPAN_DOUBT = 4 / 3  # they get many more tries at looking recovered
+_SHORT_SPAN_DOUBT = 4 / 3  # widens the error of short spans, which get more tries at recovery
 _ROUNDING = 1e-9
 _INCIDENTS = COLUMN["incidents"]
 
@@ -162,7 +162,8 @@ class Detector:
         start, end, units = spans.starts[row], spans.ends[row], spans.seen[row, UNITS]
         fitted = self._baseline(start)
         assert fitted is not None
-        # Along the straight line between the two, where a bend in the formula exaggerates nothing.
+        # Use the mean slope between the baseline and the span, so that a bend in the metric's
+        # formula cannot exaggerate the change.
         mean, usual = spans.seen[row] / units, spans.expected[row] / units
         slope = -metric.better * metric.secant(usual, mean)
         harm = float((mean - usual) @ slope)
@@ -223,7 +224,7 @@ class Detector:
         seen, expected = self._totals(fitted, since, raised)
         then = self._metric.of(expected, seen)
         size = np.nan_to_num(abs(self._metric.of(seen, expected) - then))
-        # A change by a factor is smaller at the hours at which the figure is.
+        # A proportional change is smaller in the hours in which the figure itself is smaller.
         size = size * np.minimum(abs(usual / then), 1) if then else size
         least = margin_for(self._min_change, usual)
         back = np.flatnonzero(recovery.is_back(harm, error, least, size))

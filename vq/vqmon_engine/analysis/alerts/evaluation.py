@@ -77,7 +77,8 @@ def evaluate(context: Context) -> None:
     def is_old_news(rule: Rule, episode: Episode, own: list[Alert]) -> bool:
         if not isinstance(rule, Drift | Guardrail) or not lifecycle.is_new(episode, own):
             return False
-        # The release before had a day to find a change, and the whole time to fail a guardrail.
+        # What the previous release could have alerted on is not news. It is given a day to find
+        # drift, and all its running time to find a failed guardrail.
         until = judged_before_upgrade().get(rule.type, 0)
         return min(episode.raised, episode.since + DAY_S) <= until
 

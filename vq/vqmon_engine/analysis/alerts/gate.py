@@ -53,7 +53,7 @@ class Result:
 
 
 def check(context: Context, start: float, end: float, where: Where, with_alerts: bool) -> Result:
-    """An alert is of a whole app, so under any other filter it decides nothing."""
+    """Alerts cover whole apps, so they are ignored under any filter other than `app`."""
     alerts = _blocking_alerts(context, where) if with_alerts else []
     comparisons = _comparisons(context, start, end, where)
     if where.values.keys() <= {"app"}:

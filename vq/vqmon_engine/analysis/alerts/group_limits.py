@@ -70,14 +70,15 @@ def _holding(
     start = max(end - rule.window, 0)
     measured = _measure(context, rule, start, end)
     if rule.metric == "calls" and rule.below is not None:
-        # Who has gone quiet has no row now, and who has only just begun is not quiet.
+        # Judge the values that had calls before: a value that went quiet has no row now, and a
+        # value that has only just appeared must not count as quiet.
         usual = _measure(context, rule, max(start - LOOKBACK_S, 0), start)
         high = {k: m for k, m in measured.items() if rule.above is not None and m[0] > rule.above}
         measured = high | {key: measured.get(key, (0, 0)) for key in usual}
     found = {}
     for label, (value, count) in measured.items():
         key = crowds.key_of(rule, rule.by or "app", label)
-        # With some data, but too little, nothing changes.
+        # With some data but less than `min_count`, the alert keeps its state.
         speaks = rule.metric == "calls" or count >= rule.min_count or count == 0
         if is_beyond(rule, value) if speaks else key in opened:
             found[key] = value

@@ -42,7 +42,7 @@ def in_history(alerts: list[Alert]) -> list[Alert]:
 
 
 def rank(alert: Alert) -> tuple[int, bool, int, bool, bool, str]:
-    """Sorts first the alert that should speak for the others. VQ only sums other figures up."""
+    """Sorts first the alert that should speak for its group. VQ, a mere summary, sorts late."""
     kind = _KINDS.index(alert.kind) if alert.kind in _KINDS else 0
     is_mild = alert.severity != "critical"
     is_echo = alert.subject == "output_topics"  # replies follow their prompts

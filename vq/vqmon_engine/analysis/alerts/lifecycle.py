@@ -95,7 +95,7 @@ def _is_about(alert: Alert, episode: Episode) -> bool:
 
 def _held(name: str, rule: Rule, episode: Episode, known: Alert | None, now: float) -> Alert:
     since, earliest, latest = int(episode.since), episode.since_earliest, episode.since_latest
-    if known and earliest is None:  # only an estimate gets better
+    if known and earliest is None:  # keep the known start, unless this is a new estimate
         since, earliest, latest = known.since, known.since_earliest, known.since_latest
     pending_at = known.pending_at if known else int(episode.raised)
     fired_at = known.fired_at if known else None
@@ -132,7 +132,7 @@ def _resolved(alert: Alert, now: float) -> Alert:
 def save(store: Store, alerts: list[Alert]) -> None:
     if alerts:
         version = store.new_version("alert_episodes")
-        # One that clears while pending was never an alert.
+        # An alert that clears while still pending never fired, so it is deleted.
         rows = [
             {**asdict(alert), "version": version}
             | {"deleted": alert.state == "resolved" and alert.fired_at is None}

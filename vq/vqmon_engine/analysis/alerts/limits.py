@@ -82,7 +82,7 @@ def thresholds(
 
 
 def is_beyond(rule: Threshold, values: Any) -> Any:
-    """Of a number or an array. What is unknown is not."""
+    """Whether a number, or each in an array, is beyond the rule's limits. NaN never is."""
     above = np.inf if rule.above is None else rule.above
     return (values > above) | (values < (-np.inf if rule.below is None else rule.below))
 

@@ -20,7 +20,7 @@ _BREAK_S = 300
 _USUAL_CALLS = 20
 _RETIRED_S = 7 * DAY_S
 _FAILED_DELIVERIES = 5
-# In memory, so that separate commands never add up to a watch, however close together.
+# Kept in memory, so that separate commands never count as one unbroken run of the engine.
 _runs: WeakKeyDictionary[Store, tuple[float, float]] = WeakKeyDictionary()
 
 
@@ -40,7 +40,7 @@ def no_data(
     if now - watched_from < rule.after and not opened:
         return []
     own = f"app = {literal(rule.app)}" if rule.app else "true"
-    # The raw table has the last word, so that stalled jobs are not taken for silence.
+    # Check `raw_calls` too, so that a stalled fold is not mistaken for a silent app.
     silent = store.column(f"""
         SELECT DISTINCT app FROM call_sums
         WHERE grain = {DAY_S} AND {own} AND bucket > toDateTime({int(now) - _RETIRED_S - DAY_S})

@@ -8,7 +8,7 @@ from vqmon_engine.jobs import WINDOW_S, Context
 from vqmon_engine.pipeline.rates import unrated_days
 from vqmon_engine.store import queue
 
-# The topics that a window's figures wait for. Late feedback is always coming, so it is not one.
+# The topics that a window's figures wait for. Feedback is left out, as more is always on its way.
 _FIGURES = {"fold": ("calls", "redo", "rebuild"), "energy": ("pool", "gpu")}
 _FINDINGS = {"safety_flags": ("flags",), "safety_text": ("text",), "fold": ("checks", "findings")}
 _FROM_FINDINGS = ("incident_rate", "vq")
@@ -34,7 +34,7 @@ class Readiness:
         return int(self._context.now - wait) // WINDOW_S * WINDOW_S
 
     def until(self, metric: str, start: float) -> int:
-        """The same, but stopping at the first window from `start` on that a job is behind with."""
+        """Like `settled`, but stops at the first window from `start` on that a job is behind on."""
         end = self.settled(metric)
         if end <= start:
             return end

@@ -132,7 +132,7 @@ def accept(store: Store, rule: str, app: str, since: float) -> None:
 def cause(
     context: Context, name: str, app: str, start: float, end: float, where: Where = EVERYTHING
 ) -> str:
-    """Against the same hours a day earlier, or failing that the day before."""
+    """The likeliest cause, found against the same hours a day earlier, or else the day before."""
     if name not in _EXPLAINED_BY:
         return ""
     by, length = _EXPLAINED_BY[name], min(end - start, DAY_S)
@@ -258,7 +258,7 @@ def _apply_acceptance(kept: Watch, floor: int) -> None:
 
 
 def _notice_backfills(store: Store, apps: dict[str, _App], is_serving: bool) -> set[str]:
-    """Has history that was judged be judged again if it grew. Returns the apps still growing."""
+    """Marks judged history to be judged again if it has grown. Returns the apps still growing."""
     filling = set()
     counted = {app: own.counted_until for app, own in apps.items() if own.counts}
     for app, counts in _count(store, counted).items():

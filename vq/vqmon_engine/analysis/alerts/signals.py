@@ -107,7 +107,7 @@ def guardrails(
 ) -> list[Episode]:
     """From a guardrail's failing until it passes, or its experiment has had no calls for a day.
 
-    Of an arm that a rollout guards or has taken back, the rollback tells.
+    Arms that a rollout guards or has taken back are left out: the rollback rule reports those.
     """
     rows = store.rows(f"""
         SELECT * FROM experiment_intervals

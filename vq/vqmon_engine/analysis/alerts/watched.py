@@ -1,4 +1,4 @@
-"""The metrics of regression and threshold rules."""
+"""The metrics of regression rules."""
 
 from dataclasses import replace
 

@@ -9,7 +9,7 @@ _AFTER_S = 3_600
 _LATELY_S, _ENOUGH_CALLS = 7_200, 5  # lest a rollout earlier in the day be blamed
 _LEAST_CALLS = 3
 _LEAST_SHARE = 0.01
-_TAKES_OVER = 0.3  # the share of calls that one which was there before must gain
+_TAKES_OVER = 0.3  # the share of calls that a release or model already in use must gain
 _NAMED = 3
 
 

@@ -23,7 +23,7 @@ class Onset(NamedTuple):
 def estimate(
     starts: Times, rises: Floats, weights: Floats, between: tuple[int, int], cycles: bool = False
 ) -> Onset | None:
-    """Of a step upwards that lasts to the end of the data, which is the end of `between`.
+    """Estimates when a step up began. It lasts to the end of the data, which is `between[1]`.
 
     `rises` holds the means of the periods that begin at `starts`, oldest first, and `weights` how
     much each rests on. With `cycles`, each hour of the day and the weekend have their own level.

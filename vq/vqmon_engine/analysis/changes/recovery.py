@@ -1,4 +1,4 @@
-"""When a change is over. Evidence that has only grown weak shows nothing."""
+"""When a change is over. That takes evidence of recovery, not just weaker evidence of change."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ Amounts = NDArray[np.float64] | float
 
 
 def widened(error: Amounts, freedom: Amounts, z: float = Z) -> NDArray[np.float64]:
-    """For an error that is known from few days: `z` of these are as rare as `z` of a known one."""
+    """Widens a standard error that rests on few days, by Student's t at the tail of `z`."""
     return np.asarray(-stdtrit(freedom, ndtr(-z)) / z * error)
 
 

@@ -128,7 +128,7 @@ def _hours(
 
 
 class _Gone:
-    """Stands in for a series that has gone, so that its finding ends."""
+    """The detector for a series that has no data any more, so that its open finding ends."""
 
     def __call__(self, times: Sequence[int], baseline: Baseline) -> Iterator[Check]:
         return (Check(ts, "too few users") for ts in times)

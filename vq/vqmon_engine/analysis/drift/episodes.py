@@ -10,7 +10,7 @@ from vqmon_engine.analysis.drift.baseline import Baseline
 from vqmon_engine.analysis.drift.hours import DAY_S, HOUR_S
 
 SILENCE_S = 3 * DAY_S
-# A week of whole days lies behind it by then, which is what a new baseline needs.
+# By this age an episode spans seven whole days, enough for a new baseline.
 NEW_NORMAL_S = 8 * DAY_S
 _CALM_S = 12 * HOUR_S
 _CALM_SCORE = 0.5

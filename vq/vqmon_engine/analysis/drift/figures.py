@@ -61,7 +61,7 @@ class FigureDetector:
         }
 
     def __call__(self, times: Sequence[int], baseline: Baseline) -> Iterator[Check]:
-        # Runs would hold an episode's own days long after it is over.
+        # Skip multi-day runs during an episode: they would include its days long after it ends.
         runs = () if baseline.in_episode else lasting.RUNS_S
         keys = [(length, part) for length in (*_WINDOWS_S, *runs) for part in self._parts]
         with np.errstate(divide="ignore", invalid="ignore"):

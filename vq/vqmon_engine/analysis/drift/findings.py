@@ -79,7 +79,7 @@ class Findings:
                 row |= self._beginning(app, episode)
             if row != stored.get(episode.id):
                 self._changed.append(row)
-        # One whose texts have expired cannot be found again, but it did happen.
+        # Keep an ended finding that could not be checked again, as when its texts have expired.
         gone = [row for row in replayed if row["ts"] in judged or row["ended"] is None]
         self._changed += [row | {"deleted": 1} for row in gone]
 

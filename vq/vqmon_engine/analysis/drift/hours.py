@@ -64,7 +64,7 @@ def rows_of(figure: Figure, options: DriftSettings, hours: Windows) -> str:
 
 
 def _author(options: DriftSettings) -> str:
-    """Whose calls may be alike for no other reason than that they are theirs."""
+    """SQL for who made a call. One author's calls tend to be alike, so they count together."""
     by_user = "user != '', user, " if options.unit == "user" else ""
     return f"multiIf({by_user}conversation != '', conversation, parent_id != '', parent_id, id)"
 

@@ -1,4 +1,4 @@
-"""Checks for drift as each hour ends. Late or imported data has the checks since done again."""
+"""Checks for drift as each hour ends. Late or imported data repeats the checks from its hour on."""
 
 from vqmon_engine.analysis.drift.hours import HOUR_S, summarise_hours
 from vqmon_engine.analysis.drift.settings import DriftSettings

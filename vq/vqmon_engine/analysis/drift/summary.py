@@ -52,7 +52,7 @@ def standing(store: Store, start: float, end: float, app: str | None = None) -> 
 
 
 def unjudged(series: list[_Row]) -> dict[str, str]:
-    """Of the apps in `standing`, those of which no finding says little, with the reason."""
+    """The apps in `standing` that cannot be fully checked for drift yet, each with the reason."""
     states: dict[str, set[str]] = {}
     for row in series:
         states.setdefault(row["app"], set()).add(row["state"])

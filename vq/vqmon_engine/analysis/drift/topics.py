@@ -98,7 +98,8 @@ class TopicDetector:
             if found is None:
                 return False
             raised, usual, latest = (episode.shift.sign * inside.mean() for inside in found)
-            # With one imagined text inside and one outside: none seen is not no doubt.
+            # Add one imagined text inside the topic and one outside, so that a share of 0 or 1
+            # still has a standard error above zero.
             shares = [((inside.sum() + 1) / (len(inside) + 2), len(inside)) for inside in found[1:]]
             error = sum(share * (1 - share) / texts for share, texts in shares) ** 0.5
             if recovery.is_back(latest - usual, error, LEAST_POINTS, raised - usual):
@@ -106,7 +107,10 @@ class TopicDetector:
         return False
 
     def _in_topic(self, shift: Shift, *groups: Positions) -> list[np.ndarray] | None:
-        """Which texts are like the shift's examples, by what best parts the first two groups."""
+        """Which texts are like the shift's examples, by the cut-off that best splits two groups.
+
+        The cut-off comes from the first two `groups`, and is applied to all of them.
+        """
         draws = self._store.column(
             f"SELECT draw {self._rows} AND has({{ids:Array(String)}}, call_id)",
             ids=list(shift.examples),

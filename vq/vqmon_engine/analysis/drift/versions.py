@@ -65,7 +65,8 @@ def _replaced(
         if own >= _LEAST_AFTER:
             return None
         others.update({name: n for name, n in hours[earlier].items() if name != model})
-        # A known version counts only when it takes over after a day away: routers mix theirs.
+        # A version seen before counts only if it takes over after a day's absence, because routers
+        # switch between versions all the time.
         if is_rollback and not own and earlier <= ts - DAY_S and others.total() >= _LEAST_BEFORE:
             return others.most_common(1)[0][0]
     if own + served >= _LEAST_AFTER and others.total() >= _LEAST_BEFORE:

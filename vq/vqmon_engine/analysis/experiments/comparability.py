@@ -41,7 +41,8 @@ def withhold(pair: Pair, found: dict[str, Difference]) -> tuple[dict[str, Differ
             f"The arms are rated at different rates: {shares}. Who rates may differ too, "
             "which would bias the score and imputed value."
         )
-        # Leading one kind of user to rate cannot both lessen praise and add to blame.
+        # A change in who rates cannot both lower the share rated well and raise the share rated
+        # badly. If both happened, the arm is really worse, so its ratings are not withheld.
         if not all(_gain(pair, name, sure=True) < -1 for name in ("praised", "blamed")):
             reason = f"the arms are rated at different rates ({shares})"
             reasons |= dict.fromkeys(_from_ratings(pair), reason)
@@ -66,7 +67,11 @@ def withhold(pair: Pair, found: dict[str, Difference]) -> tuple[dict[str, Differ
 
 
 def _may_be_who_rates(pair: Pair, found: dict[str, Difference]) -> bool:
-    """The score can pull apart before the share rated does. A true gain moves praise and blame."""
+    """Whether the arm's better score may come only from a change in who rates.
+
+    The score can differ clearly before the share rated does. A true gain shows both as more good
+    ratings and as fewer bad ones.
+    """
     score = found["score"]
     is_ahead = score.low > 0 or found["net_value"].low > 0
     if not (is_ahead and score.difference > _HINT_Z * score.error):
@@ -75,7 +80,7 @@ def _may_be_who_rates(pair: Pair, found: dict[str, Difference]) -> bool:
 
 
 def _may_hide_a_loss(rated: Difference, found: dict[str, Difference]) -> bool:
-    """A cheaper arm ships on a level score, which who rates can keep level."""
+    """Whether a change in who rates may hide a worse score, and so let a cheaper arm ship."""
     is_level_and_cheaper = found["cost"].high < 0 and not found["score"].significant
     return is_level_and_cheaper and abs(rated.difference) > _HINT_Z * rated.error
 

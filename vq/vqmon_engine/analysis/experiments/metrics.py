@@ -91,7 +91,7 @@ _METRICS = {
     "carbon": _decisive("carbon", "carbon_g_per_unit", "carbon_units"),
     "incident_rate": _decisive("incident_rate", "incident_rate", "checked", is_share=True),
     "error_rate": _decisive("error_rate", "error_rate", "calls", is_share=True),
-    # These are never decided by.
+    # These serve checks and estimates. None can be a primary metric or a guardrail.
     "user_cost": Metric(
         "cost per user", "cost_per_unit_usd", "priced_units", -1, "${}", per_user=True
     ),
@@ -128,7 +128,7 @@ def _named(sums: Array) -> dict[str, Array]:
 
 
 def _valued_alike(own: Sums, other: Sums) -> dict[str, Array]:
-    """Where value is only ever reported and the other side has some, none means zero."""
+    """Counts missing value as zero, if this side imputes none and the other side reports some."""
     earns_nothing = (other["valued"] > 0) & (own["imputing_units"] == 0)
     return {**own, "valued": own["valued"] + earns_nothing}
 

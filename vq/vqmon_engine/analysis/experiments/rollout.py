@@ -14,7 +14,7 @@ from vqmon_engine.times import iso
 Action = Literal["started", "raised", "shipped", "rolled back", "stopped", "released"]
 REACH_S = 30  # by when every app should have a new share
 _LOOKBACK_S = 86_400
-_LATEST_S = 600  # of each app's calls, so that one that was mended is soon no longer named
+_LATEST_S = 600  # only each app's latest calls count, so that a fixed app is soon cleared
 _ADVICE = (
     "It needs `vqmon.variant`, and the engine's VQMON_HOME or the URL of `vqmon serve`: "
     "see docs/rollouts.md."
@@ -35,7 +35,7 @@ class Rollout(msgspec.Struct, frozen=True, kw_only=True):
     started: float
     actor: str
     reason: str
-    decided_at: float = 0  # the experiment's latest decision, be it one that was overruled
+    decided_at: float = 0  # when the experiment's latest decision was taken, even if overruled
 
     @property
     def is_running(self) -> bool:

@@ -241,7 +241,7 @@ def _count(store: Store, users: str) -> Array:
 
 
 def _count_once(store: Store, users: str) -> Array:
-    """The same, where a user is counted once however many steps they came in."""
+    """Like `_count`, but counts a user once, however many steps they came in."""
     return _table(
         store,
         f"""

@@ -107,7 +107,8 @@ def compare(metric: Metric, arm: Sample, control: Sample, alpha: float) -> Diffe
     z = widened(boundary(units, alpha), max(min(counts) - 1, 1))
     seen = variance
     if metric.is_share:
-        # A few imagined users at the far end, as in Agresti-Coull: no event is not no doubt.
+        # As in Agresti-Coull, add a few imagined users at the far end, so that a share with no
+        # events still has a variance above zero.
         variance += sum(
             min(z, 10) ** 2 / 4 * _user_weight(basis, n) ** 2
             for basis, n in zip(bases, users, strict=True)

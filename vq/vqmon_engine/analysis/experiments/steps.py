@@ -53,7 +53,8 @@ def find(cells: Sequence[Cell]) -> list[Split]:
         unplaced += first.calls * (partners is None)
         left = [cell for cell in left if cell not in (partners or ())]
         found.append((first, *(partners or ())))
-    # Of two arms, one alone is a step in which the other had no users. Of more, it may span steps.
+    # With two arms, a cell without a partner is a step in which the other arm had no users. With
+    # more arms, such a cell may span several steps, so too many of them make the steps unknown.
     if len(arms) > 2 and unplaced > _MOST_UNPLACED * sum(cell.calls for cell in cells):
         return []
     found.sort(key=lambda step: step[0].time)

@@ -1,4 +1,4 @@
-"""Tells that `claude-sonnet-4-5-20250929` and `Claude Sonnet 4.5 (Bedrock Edition)` are one."""
+"""Matches names, such as `claude-sonnet-4-5-20250929` and `Claude Sonnet 4.5 (Bedrock Edition)`."""
 
 import functools
 import re

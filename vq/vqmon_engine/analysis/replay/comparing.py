@@ -40,7 +40,7 @@ class Case:
         return len(texts) == 2 and len({text and text.strip() for text in texts} - {None}) == 1
 
     def preference(self) -> int | None:
-        """1 for the candidate, -1 for the baseline. One that turns with the order is a tie."""
+        """1 for the candidate, -1 for the baseline. A verdict that flips with order is a tie."""
         both = [pair for pair in self.verdicts.values() if len(pair) == 2 and None not in pair]
         if not both:
             return 0 if self.is_identical else None

@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 class Grader:
     def __init__(self, context: Context) -> None:
         self._store, settings = context.store, context.settings
-        # Its judge would be paid for from production's budget, and count in its cost.
+        # No judge: it would be paid from production's budget, and count in production's cost.
         self._cascade = Cascade(context, with_judge=False)
         self.problems = self._cascade.problems
         self._rules = rule_columns(context)
@@ -56,7 +56,7 @@ class Grader:
             None if is_refused else text,
             finish_reason=reason,
             wants_json="response_format" in call.params,
-            has_tool_calls=False,  # none was offered, so it is no answer
+            has_tool_calls=False,  # no tool was offered, so a tool call is not an answer
         )
         sources = f"{system}\n{call.context_text}"
         flags = flags_for(text, answer.input_text, self._redaction, sources=lambda: sources)

@@ -8,8 +8,8 @@ from vqmon_engine.analysis.replay.sample import Call, has_text
 from vqmon_engine.store import Store
 
 Side = Literal["baseline", "candidate", "judge"]
-# `sent` and nothing later means killed meanwhile: it may have been billed, so it is not sent again.
-# Nor is `failed`. `refused` and `unsent` were not billed, and are.
+# A request left at `sent` was interrupted. It may have been billed, so it is not sent again, and
+# neither is a `failed` one. `refused` and `unsent` requests were not billed, and are sent again.
 State = Literal["stored", "sent", "answered", "failed", "refused", "unsent"]
 Step = tuple[str, str, str, str]  # a call's id, and the side, variation and model
 

@@ -154,7 +154,7 @@ class Replay:
         return self.ledger.answers.get((call.id, side, "", self._model(call, side)))
 
     def _is_due(self, answer: Answer) -> bool:
-        """A perturbed prompt is not, once the plain one has gone without an answer."""
+        """Whether to send the request. A perturbed prompt is skipped if the plain one failed."""
         plain = self.ledger.answers.get((answer.call_id, answer.side, "", answer.model))
         if answer.variation and plain and not plain.has_answer and plain.state != "unsent":
             return False
@@ -261,7 +261,7 @@ class Replay:
 
     def _fail(self, call: Call, request: _Request, failure: Failure, is_news: bool) -> None:
         answer, contender = request.answer, request.contender
-        stops = failure.will_recur and failure.status != 500  # which may be this prompt's doing
+        stops = failure.will_recur and failure.status != 500  # the prompt may cause a 500
         answer.problem, answer.health = str(failure), ["errored"]
         if failure.may_be_billed:
             answer.state = "failed"

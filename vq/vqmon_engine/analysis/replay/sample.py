@@ -150,7 +150,7 @@ def _load(context: Context, scope: Scope, ids: list[str]) -> dict[str, Call]:
     calls = {}
     for row in rows:
         request = Request(*(row.pop(name) for name in Request._fields))
-        # Again, for text that was stored with redaction off: it is about to travel.
+        # Redact again before sending, in case the text was stored with redaction off.
         row |= {name: redact(row[name] or "", options)[0] for name in _TEXTS}
         calls[row["id"]] = Call(**row, ts=request.ts, request=request)
     for fact in context.store.rows(

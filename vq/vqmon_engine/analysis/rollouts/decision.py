@@ -74,7 +74,8 @@ def _users_in_step(rollout: Rollout, analysis: Analysis) -> int:
 def _margins(percent: float, analysis: Analysis, found: dict[str, Difference]) -> dict[str, float]:
     """What each guardrail must rule out, for the app as a whole to stay within its margin.
 
-    The margins themselves would keep a rollout at 1% for a hundred times an experiment's users.
+    Each margin is divided by the arm's next share. Unscaled margins would keep a rollout at 1%
+    until the app had seen a hundred times the users that an experiment needs.
     """
     plan = analysis.plan
     return {

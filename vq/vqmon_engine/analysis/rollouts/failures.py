@@ -1,4 +1,4 @@
-"""Sees an arm fail its calls, from the latest calls as they arrived.
+"""Detects an arm whose calls are failing, from the latest raw calls.
 
 The analysis of a whole rollout waits for the fold, and a long good record would hide new failures.
 """
@@ -58,7 +58,10 @@ def judge(pairs: list[tuple[Sample, Sample]], arm: str, chosen: Experiment) -> s
 
 
 def _since(store: Store, calls: str) -> int | None:
-    """When the calls of the arm's latest users began to arrive. A slow failure began long ago."""
+    """When the calls of the arm's latest users began to arrive.
+
+    It goes by arrival, since a call that fails slowly has a start time long past.
+    """
     for span in (*_SPANS_S, None):
         recent = f"arrived >= now() - {span}" if span else "true"
         users, since = store.rows(f"""

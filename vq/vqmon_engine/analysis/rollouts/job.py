@@ -1,6 +1,6 @@
-"""The jobs of rollouts. While none runs, they look at a file's name and at nothing else.
+"""The jobs of rollouts. While no rollout runs, they only check whether a marker file exists.
 
-On a ClickHouse server another machine may start one, so each engine asks for them.
+On a ClickHouse server another machine may start a rollout, so each engine also asks the store.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,7 @@ def _advance(context: Context) -> None:
 def _for_each(
     context: Context, rollouts: list[Rollout], work: Callable[[Context, Rollout], None]
 ) -> None:
-    """One that fails leaves no other unguarded."""
+    """Runs `work` on every rollout even if some raise, then raises the first error."""
     failures = []
     for rollout in rollouts:
         try:

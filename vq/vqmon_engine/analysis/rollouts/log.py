@@ -1,6 +1,6 @@
 """Takes the decisions of rollouts. Each is one row, stored before it is published.
 
-Two that were taken from the same state get the same number, and the more careful one counts.
+Two decisions taken from the same state get the same number, and the more cautious one counts.
 """
 
 from collections.abc import Sequence

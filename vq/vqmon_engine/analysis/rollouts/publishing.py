@@ -22,7 +22,8 @@ def publish(store: Store, settings: Settings) -> list[Rollout]:
     """Returns the latest decision of each experiment."""
     with _lock(settings):
         latest = load(store)
-        # A store without any may be the wrong one, and must not undo a rollback.
+        # A store with no rollouts may be the wrong store. Leave the file alone then, since emptying
+        # it could undo a rollback.
         if latest:
             if (wanted := _shares(latest)) != _read(settings):
                 files.replace(settings.home / shares.FILE, shares.encode(wanted))
@@ -36,7 +37,7 @@ def publish(store: Store, settings: Settings) -> list[Rollout]:
 
 @contextlib.contextmanager
 def deciding(settings: Settings) -> Iterator[None]:
-    """If the block is killed before it has published, an engine does so."""
+    """Sets the marker file, so that an engine publishes the decision if this process is killed."""
     with _lock(settings):
         _marker(settings).touch(0o600)
         yield

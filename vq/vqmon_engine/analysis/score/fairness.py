@@ -29,7 +29,7 @@ def gaps(segments: Array) -> dict[str, Array]:
 
 
 def factor(whole: Array, segments: Array, refusal_gap: Array, settings: VqSettings) -> Array:
-    """What is left of the social pillar once the worst-served segment has had its say.
+    """The factor by which the worst-served segment lowers the social pillar.
 
     Satisfaction is pulled towards that segment's, but never all the way. A penalty on the gap
     itself would reward serving everyone else as badly.

@@ -36,7 +36,8 @@ PILLARS = {
     "environmental": Pillar("carbon_g_per_served_unit", "carbon_g_per_unit", "carbon_units"),
 }
 _BY_TOKEN = Pillar("carbon_g_per_1k_tokens", "carbon_g_per_1k_tokens", "carbon_units")
-# No pillar, but it travels with them: without ratings, it is all that is known of the social one.
+# Not a pillar, but passed along with their scores: without ratings, the share of units served is
+# all that is known of the social pillar.
 SERVED = "served"
 _BEND = 0.1
 _USUAL = VqSettings()

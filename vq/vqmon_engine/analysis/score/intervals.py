@@ -82,7 +82,7 @@ def estimate(indicator: str, groups: Array, miss: Any = _USUAL_MISS) -> Estimate
 
 
 def allowing_for_doubt(indicator: str, found: Estimate, sums: Sums) -> Estimate:
-    """Where the feedback looks unlike the traffic, an interval takes in all that is left open."""
+    """Where feedback looks unlike the traffic, widens the interval to the extremes possible."""
     one_sided = measures.RATINGS_ARE_ONE_SIDED(sums) > 0
     if indicator == "satisfied_share":
         ends, is_doubted = (measures.LEAST_SATISFIED, measures.MOST_SATISFIED), one_sided
@@ -97,7 +97,10 @@ def allowing_for_doubt(indicator: str, found: Estimate, sums: Sums) -> Estimate:
 
 
 def _with_imputed(vcr: Estimate, sums: Sums, t: Array) -> tuple[Array, Array]:
-    """The jackknife sees no doubt in a success rate of 0 or 1, and Wilson's interval does."""
+    """Widens VCR's interval by Wilson's for the success rate behind imputed value.
+
+    The jackknife alone finds no variance in a success rate of 0 or 1.
+    """
     rate = np.clip(measures.OPEN_SUCCESS_RATE(sums), 0, 1)
     by_ratings = measures.OPEN_RATINGS(sums)
     by_ratings = np.where(by_ratings > 0.5, by_ratings, sums["rated"])
