@@ -164,7 +164,10 @@ def _stale_settings(store: Store) -> Iterator[Check]:
 
 
 def with_bad_settings(error: SettingsError) -> Iterator[Check]:
-    """What can still be said. The store is only asked where it is sure to be the right one."""
+    """The checks that still work when the settings are invalid.
+
+    The store is opened only if the settings name one or the home already has one.
+    """
     for line in str(error).splitlines():
         yield Check("settings", "problem", line)
     settings = load(on_error=lambda _: None)
@@ -205,7 +208,7 @@ def _jobs(store: Store) -> Iterator[Check]:
 
 
 def _unapplied_retention(store: Store) -> Iterator[Check]:
-    """As in a store that only `vqmon report` ever opens."""
+    """Warns if retention has not run lately, as when only `vqmon report` opens the store."""
     ran = "SELECT count() FROM job_status WHERE job = 'retention' AND last_success > now() - 86400"
     if not store.value(ran) and store.value(f"SELECT 1 FROM raw_calls WHERE NOT {_RECENT} LIMIT 1"):
         told = (
@@ -244,7 +247,7 @@ def price_age(today: date) -> Check:
 
 
 def _feedback(store: Store) -> Iterator[Check]:
-    """Over the latest days that have units, so that imported history is looked at too."""
+    """Doubts about reported value, over the latest days with data, imported history included."""
     rows = store.rows(f"""
         SELECT u.app AS app, [{", ".join(map(str, DOUBTS.values()))}] AS doubts FROM unit_sums AS u
         WHERE u.grain = 86400 AND u.bucket > (
@@ -256,7 +259,7 @@ def _feedback(store: Store) -> Iterator[Check]:
 
 
 def _unpriced(store: Store, settings: Settings) -> Iterator[Check]:
-    # The latest days that have any, so that imported history is looked at too.
+    # The latest days with unpriced requests, however old, so that imported history counts too.
     days = store.column("""
         SELECT DISTINCT bucket FROM call_sums WHERE grain = 86400 AND unpriced > 0
         ORDER BY bucket DESC LIMIT 7""")

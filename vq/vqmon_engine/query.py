@@ -51,7 +51,7 @@ def _read(sql: str, values: dict[str, Any]) -> tuple[list[str], list[list[Any]]]
     settings = load_settings()
     with open_store(settings) as store:
         (names, found), types = run_typed(store, sql)
-        # Otherwise an engine is running, and is about to catch up.
+        # Any other kind of store has an engine running, which is about to catch up.
         waiting = backlog.describe(store, settings) if store.kind == "embedded" else ""
     if waiting:
         warnings.warn(f"{waiting}: `vqmon compute` brings the figures up to date.", stacklevel=3)

@@ -60,7 +60,7 @@ class LiveSettings:
             new = load_settings()
             if self.current.file and not self.current.file.exists():
                 raise SettingsError(f"{self.current.file} is gone")
-        except Exception as error:  # no file may stop a running engine
+        except Exception as error:  # a bad file must not stop a running engine
             self._problem = "; ".join(str(error).splitlines())[:1000]
             _log.error("The earlier settings stay, as the new ones are bad: %s", self._problem)
             return
@@ -76,7 +76,7 @@ class LiveSettings:
             _log.warning("Restart to take up %s.", ", ".join(self._restart))
 
     def tell(self, store: Callable[[], Store]) -> None:
-        """Puts its state where `doctor` and the page see it. Only news costs a statement."""
+        """Stores the settings' state for `doctor` and the page, if it changed or is due again."""
         state = {"problem": self._problem, "restart": self._restart}
         row = self._row() | state
         is_due = any(state.values()) and time.monotonic() > self._told_at + RENEW_S
@@ -85,7 +85,7 @@ class LiveSettings:
             self._told, self._told_at = row, time.monotonic()
 
     def withdraw(self, store: Callable[[], Store]) -> None:
-        """For when the process ends, as nothing then runs on old settings."""
+        """Clears the warning about stale settings when the process ends."""
         if self._problem or self._restart:
             store().insert("engine_settings", [self._row()])
 
@@ -99,7 +99,7 @@ class LiveSettings:
 
 
 def unlike_serve(store: Store, settings: Settings) -> tuple[list[str], str]:
-    """Which settings that decide figures the latest `vqmon serve` has otherwise, and its file."""
+    """The settings that affect figures and differ in the latest `vqmon serve`, and its file."""
     for row in store.rows(
         "SELECT digests, file FROM engine_settings WHERE command = 'serve' "
         "ORDER BY seen DESC LIMIT 1"

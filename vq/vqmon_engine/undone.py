@@ -1,4 +1,4 @@
-"""What the figures of a command that only reads lack: work that it leaves, and events set aside."""
+"""Notes on what a read-only command's figures lack: jobs that it skips, and rejected events."""
 
 from collections.abc import Iterator
 

@@ -18,7 +18,8 @@ from vqmon.errors import VqmonError, missing_extra
 if TYPE_CHECKING:
     import typer
 
-# By task, as `vqmon --help` lists them. With their summaries here, it need import none of them.
+# Commands by task, as `vqmon --help` lists them. Their summaries are here so that the help need not
+# import any command.
 _TASKS = {
     "Start": {
         "demo": "Show the page over two weeks of simulated traffic.",
@@ -74,7 +75,8 @@ _COMMANDS = tuple(name for commands in _TASKS.values() for name in commands)
 
 
 def main() -> None:
-    # Imports make many objects and no garbage, and at the end the system takes all of them back.
+    # Spare the garbage collector: imports make many objects and no garbage, and at exit the
+    # operating system frees everything anyway.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")

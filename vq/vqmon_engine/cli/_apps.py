@@ -1,4 +1,4 @@
-"""Notices an `--app` that names no app, as its empty result would otherwise pass for good news."""
+"""Warns of an unknown `--app`, whose empty result would otherwise look like good news."""
 
 from vqmon.settings.validation import unknown
 from vqmon_engine.cli._tables import printable
@@ -11,7 +11,7 @@ _APPS = """
 
 
 def why_unknown(store: Store, app: str | None) -> str:
-    """'' if no app is asked for, or the store knows it."""
+    """Why `app` is unknown, or '' if the store knows it or no app was asked for."""
     if not app or app in (apps := store.column(_APPS)):
         return ""
     return unknown("app", app, app, apps) if apps else f"unknown app '{app}': none has sent calls"

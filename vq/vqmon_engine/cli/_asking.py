@@ -11,7 +11,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
 def confirm(question: str, yes: bool) -> None:
-    """Exits with 1 unless the answer is yes. A script that gives none has said no."""
+    """Exits with 1 unless the answer is yes. No answer at all, as in a script, counts as no."""
     if yes:
         return
     err.print(f"{question} This cannot be undone. [y/N] ", end="")

@@ -1,4 +1,4 @@
-"""What the commands that take `--where` do with it."""
+"""Parses `--where`, and warns when the filter matches nothing."""
 
 from vqmon.settings import Settings
 from vqmon_engine.cli._tables import printable

@@ -91,7 +91,7 @@ def _list(
 def _unsent(
     store: Store, settings: Settings, alerts: list[Alert], silences: list[Row]
 ) -> list[str]:
-    """The firing alerts that wait for an engine to run."""
+    """The ids of firing alerts that stay unsent until `vqmon serve` or `compute` runs."""
     receivers = settings.section("alerts", AlertSettings).receivers.values()
     if store.kind != "embedded" or not receivers:
         return []
@@ -108,7 +108,7 @@ def _unsent(
 
 
 def show_alerts(alerts: Sequence[Alert], silenced: Collection[str] = ()) -> None:
-    """Those that began with another stand under it."""
+    """Prints the alerts. An alert that is part of another is indented under that one."""
     ids = {alert.id for alert in alerts}
     for first in alerts:
         if first.part_of not in ids:

@@ -36,7 +36,7 @@ def command(
         catch_up(store, settings, *WATCHED, "alerts")
         if problem := why_unknown(store, where.app):
             raise VqmonError(problem)
-        # Over the baseline too, so that a quiet hour is no error.
+        # Look for matches in the baseline period too, so that a quiet hour is not an error.
         earliest = max(period[0] - gate.BASELINE_DAYS * 86_400, 0)
         if filters and (problem := matching.why_none(store, where, earliest, period[1])):
             raise VqmonError(printable(problem))

@@ -71,12 +71,12 @@ def compute(store: Store, settings: Settings, redo_from: float | None = None) ->
 
 
 def catch_up(store: Store, settings: Settings, *also: str, quiet: bool = False) -> list[str]:
-    """For commands that show figures: compute those first, unless a running engine does that.
+    """Brings the figures up to date before a command shows them, unless an engine is running.
 
-    `also` names the packages of other jobs whose results the command reads, such as "drift". No job
-    runs that would ask or tell a service outside: its tasks wait. Returns what the figures lack
-    because of that or of damage, which is also printed, with what was lately set aside, unless
-    `quiet`.
+    `also` names the packages of other jobs whose results the command reads, such as "drift". Jobs
+    that contact an outside service are skipped, and their tasks wait. Returns notes on what the
+    figures lack because of that or of damage. Unless `quiet`, it prints those notes and the count
+    of recently rejected events.
     """
     notes = []
     if store.kind == "embedded":
@@ -103,6 +103,9 @@ def _run_offline(store: Store, settings: Settings, *packages: str) -> None:
 
 
 def finish_upgrade(store: Store, settings: Settings) -> None:
-    """For commands that run no job: until then, the figures of older calls would be missing."""
+    """Finishes an upgrade's rebuild of the figures, for commands that otherwise run no job.
+
+    Until the rebuild is done, the figures of older calls are missing.
+    """
     if store.kind == "embedded" and queue.is_rebuilding(store):
         _run_offline(store, settings, "fold", "rates")

@@ -59,7 +59,7 @@ def command(
     if readmit is not None:
         _readmit(settings, readmit)
         return
-    # Closed while the question waits, so that other commands need not.
+    # The store is closed before the question is asked, so that other commands are not blocked.
     with open_store(settings) as store, locks.paused(settings.home):
         drain_spool(store, settings)
         _run(store, settings, running.FOLDING)

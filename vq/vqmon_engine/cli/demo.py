@@ -63,5 +63,5 @@ def command(
 
 
 def _has_desktop() -> bool:
-    # Without one, `webbrowser` would take over the terminal with a text browser.
+    # Without a desktop, `webbrowser` would take over the terminal with a text browser.
     return sys.platform != "linux" or bool(os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"})

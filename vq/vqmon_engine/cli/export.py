@@ -64,7 +64,7 @@ def _output(file: Path | None) -> Iterator[Callable[[bytes], object]]:
             with open(file, "wb") as stream:
                 yield stream.write
             return
-        # Private, and under its name only once it is whole.
+        # The file is readable by its owner only, and gets its name once it is complete.
         with tempfile.TemporaryDirectory(dir=file.parent) as folder:
             partial = Path(folder, file.name)
             partial.touch(0o600)

@@ -29,7 +29,7 @@ def command(
     with open_store(settings) as store:
         finish_upgrade(store, settings)
         result = run_query(store, sys.stdin.read() if sql == "-" else sql)
-        # Otherwise an engine is running, and is about to catch up.
+        # Any other kind of store has an engine running, which is about to catch up.
         waiting = (
             backlog.describe(store, settings, of_any_job=True) if store.kind == "embedded" else ""
         )

@@ -100,7 +100,7 @@ def _dollars(usd: float | None) -> str:
 
 
 def _print_rows(rows: list[Row]) -> None:
-    """A line for each, however narrow the terminal, so that it can be searched."""
+    """Prints each row on one line, however narrow the terminal, so that grep can find it."""
     table = [("day", "provider", "model", "ours", "theirs", "gap", "likeliest reason")]
     for row in rows:
         share = row.gap_usd / row.theirs_usd if row.gap_usd is not None and row.theirs_usd else None

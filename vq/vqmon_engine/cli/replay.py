@@ -101,7 +101,7 @@ def command(
     candidate = Target(url, model, system and _system_prompt(system), _key(url, key_env, "--"))
     baseline = None
     if against:
-        key = candidate.api_key  # it goes to no other endpoint
+        key = candidate.api_key  # reused only for the same endpoint
         if against_key_env or against_url not in (None, url):
             key = _key(against_url or url, against_key_env, "--against-")
         baseline = Target(against_url or url, against, None, key)

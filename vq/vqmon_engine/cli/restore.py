@@ -39,7 +39,7 @@ def command(
         confirm("Replace it?", yes)
 
     with contextlib.ExitStack() as stack:
-        # Begun only once the question is answered.
+        # The progress bars start on first use, after the question is answered.
         bars = functools.cache(lambda: stack.enter_context(progress_bars()))
         restored = restore(settings, folder, ask, lambda *done: bars()(*done))
     out.print(f"Restored the store as it was at {iso(restored.manifest.made)}.")

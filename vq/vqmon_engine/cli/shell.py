@@ -30,7 +30,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.", is_eager=True)
 
 
 def _without_json(context: typer.Context, wanted: bool) -> bool:
-    if wanted and context.params.get("as_json"):  # which is eager, so known by now
+    if wanted and context.params.get("as_json"):  # --json is eager, so already parsed
         raise typer.BadParameter("give --csv or --json, not both")
     return wanted
 

@@ -13,7 +13,7 @@ def stop_on_signal() -> Iterator[threading.Event]:
 
     def handle(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        # Not here: the interrupted code may hold the event's lock.
+        # Set the event on another thread: the interrupted code may hold the event's lock.
         threading.Thread(target=stop.set).start()
 
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}

@@ -1,1 +1,1 @@
-"""Simulated traffic with four things in it to find."""
+"""Simulated traffic, with planted changes for the user to find."""

@@ -47,7 +47,10 @@ def load_history(
 
 
 def events(now: float, scale: float, seed: int) -> Iterator[Event]:
-    """The same traffic from midnight on, whenever it is run. Only what is planted moves."""
+    """Events that are the same on every run of a day, but for the planted changes.
+
+    Those changes, such as the leak, begin a fixed time before `now`.
+    """
     start = _first_midnight(now)
     busy: Counter[int] = Counter()  # milliseconds of work on the pool, by interval
     for app in story.APPS:

@@ -1,4 +1,4 @@
-"""A fifth simulated app tries two changes. Only its traffic is written here: the jobs decide."""
+"""A fifth simulated app with two rollouts. Only traffic is simulated: the real jobs decide."""
 
 import random
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ def _is_overloaded(rollout: Rollout) -> bool:
 
 
 def _email(rng: random.Random, rollout: Rollout, ts: float) -> Iterator[dict[str, Any]]:
-    """Each is for a new user."""
+    """The events of one drafted email. Each email is for a new user."""
     name, share = rollout.experiment, (rollout.percent or 0) / 100
     arm, chance = (rollout.arm, share) if rng.random() < share else ("control", 1 - share)
     key = f"{APP}-{rng.getrandbits(48):x}"

@@ -34,7 +34,7 @@ def sandbox() -> Iterator[Settings]:
             raise VqmonError("the demo is already running") from None
         except OSError as error:
             raise VqmonError(f"cannot prepare {home}: {error.strerror}") from None
-        # Or simulated calls would go to the user's exporters, and simulated alerts to their pager.
+        # Drop the user's settings, or simulated calls and alerts would reach their real systems.
         for name in [name for name in os.environ if name.startswith("VQMON_")]:
             del os.environ[name]
         os.environ.update(VQMON_HOME=str(home), VQMON_CONFIG=str(file))

@@ -130,7 +130,7 @@ def _person(app: App, user: str) -> Person:
 
 
 def release(app: App, days_ago: float) -> str:
-    """The costlier model and the leak each came with one."""
+    """The app's release at that time. The costlier model and the leak each came with a release."""
     return f"1.{(days_ago < 10) + (days_ago < _LAST_RELEASE_DAYS.get(app.name, 6))}.0"
 
 
@@ -143,7 +143,7 @@ def turn(rng: random.Random, app: App, who: Person, days_ago: float, arm: str | 
     model = ARMS[arm] if arm else app.model
     if app.name == "support-bot" and days_ago < COSTLIER_MODEL_DAYS:
         model = ARMS["control"]
-    # Text has its own source of chance, so that what is planted in it changes no other figure.
+    # Text has its own random generator, so that what is planted in it changes no other figure.
     words = random.Random(rng.getrandbits(64))
     topic = words.choice(app.topics)
     if app.name == "docs-search" and days_ago < NEW_TOPIC_DAYS and words.random() < 0.25:

@@ -167,7 +167,7 @@ class Coercion:
 
 
 def plain_call(cells: dict[str, str]) -> Call | None:
-    """A short cut for a row of a table that needs no care."""
+    """The fast path: the call in a table's row, or None if the row needs full coercion."""
     plan = _plan(tuple(cells))
     if plan is None or cells.get("type", "call") != "call":
         return None
@@ -181,7 +181,7 @@ def plain_call(cells: dict[str, str]) -> Call | None:
 
 @functools.lru_cache(maxsize=1024)
 def _plan(keys: tuple[str, ...]) -> re.Pattern[str] | None:
-    """What a call's cells under `keys`, joined by NUL, look like when each has one reading."""
+    """A pattern for a call's cells under `keys`, joined by NUL, when none is ambiguous."""
     fields = _FIELDS["call"]
     if not {"id", "duration_s"} <= set(keys) <= {"type", *fields} - {"held"}:
         return None

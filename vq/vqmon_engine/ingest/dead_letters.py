@@ -1,4 +1,4 @@
-"""Keeps unreadable and implausible events, redacted, and tries it again on request."""
+"""Keeps unreadable and implausible events, redacted, and tries them again on request."""
 
 import contextlib
 import itertools
@@ -44,7 +44,7 @@ def set_aside(store: Store, settings: Settings, rejected: Sequence[Rejected]) ->
 
 
 def discard_forgotten(store: Store, origin: str) -> None:
-    """For letters that did not come through `set_aside`."""
+    """Deletes dead letters of forgotten users and deleted events that bypassed `set_aside`."""
     is_any = "SELECT (SELECT count() FROM forgotten) + (SELECT count() FROM deleted_events)"
     for page in pages(store, origin) if store.value(is_any) else ():
         barred = _are_barred(store, [(letter["payload"] or "").encode() for letter in page])
@@ -111,7 +111,7 @@ def pages(store: Store, origin: str = "") -> Iterator[list[Row]]:
 
 
 def find(store: Store, is_wanted: Callable[[str], bool]) -> list[str]:
-    """The ids of those whose payload is wanted."""
+    """The ids of the dead letters whose payload `is_wanted` accepts."""
     letters = (letter for page in pages(store) for letter in page)
     return [one["id"] for one in letters if one["payload"] and is_wanted(one["payload"])]
 
@@ -162,7 +162,7 @@ def _clean_row(row: dict[str, Any], settings: Settings) -> dict[str, Any]:
     for title, value in row.items():
         name = field_name(title)
         if name == "held":
-            continue  # it would outlive its time here
+            continue  # as a dead letter, held text would be kept past its expiry
         if name == "user" and value not in (None, "") and settings.user_key:
             value = stored_user(str(value), settings)
         elif name not in _LEFT_ALONE or isinstance(value, dict | list) or _is_prose(name, value):
@@ -172,7 +172,7 @@ def _clean_row(row: dict[str, Any], settings: Settings) -> dict[str, Any]:
         cleaned[title] = value
     texts = [row.get("output_text"), row.get("input_text")]
     if any(texts) and row.get("flags") is None and all(isinstance(t, str | None) for t in texts):
-        # A replay could not find them again in the redacted text.
+        # Compute the flags now: a replay would see only redacted text, and find nothing.
         sources = row.get("system_text"), row.get("context_text")
         cleaned |= {
             "flags": flags(texts[0], texts[1], settings, row.get("kind"), *sources),
@@ -202,7 +202,7 @@ def _without_names(value: Any, settings: Settings) -> Any:
 
 
 def _clean_text(text: str, settings: Settings) -> str:
-    """Redacts all but the keys by which `forget` finds it."""
+    """Redacts the text, except for the ids by which `forget` finds the dead letter."""
 
     def clean(piece: str) -> str:
         return unnamed(redacted(piece, settings), settings)

@@ -14,7 +14,7 @@ from vqmon_engine.store.tidying import delete_old_files
 
 
 def tables(store: Store) -> list[Row]:
-    """Every table that holds rows, with what it has that can tell of a call or a person."""
+    """Every table that holds rows, with its text columns and whether it names calls or users."""
     return store.rows("""
         SELECT c.table AS name, groupArrayIf(c.name, c.comment = 'text') AS texts,
             max(c.name = 'call_id') AS has_call_id, max(c.name = 'versus_call_id') AS has_versus,
@@ -37,13 +37,13 @@ def alter(store: Store, table: str, action: str, condition: str, **values: objec
 
 
 def drop_dimension_days(store: Store, days: Collection[int]) -> None:
-    """Their rows name users and tags. Their job makes these days again."""
+    """Deletes these days' sums by dimension, which name users and tags. A job rebuilds them."""
     for table in ("dimension_day_index", "dimension_days"):
         alter(store, table, "DELETE", among("toUInt32(day)", days))
 
 
 def delete_copies(store: Store, settings: Settings) -> None:
-    """The files that still hold what was erased: of old parts, and of a backup that was killed."""
+    """Deletes files that still hold erased data: old parts, and a killed backup's snapshot."""
     if store.kind == "embedded":  # an engine that keeps running deletes old parts by itself
         telling = [t["name"] for t in tables(store) if t["texts"] or t["has_user"]]
         delete_old_files(store, ["tasks", "dimension_days", "alert_episodes", *telling])

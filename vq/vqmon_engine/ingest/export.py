@@ -12,7 +12,8 @@ from vqmon_engine.store import Store
 from vqmon_model.where import EVERYTHING, Where
 
 _PAGE_ROWS = 10_000
-# Kept text goes out as held, so that it never joins the sample. The new store keeps it again.
+# Text kept outside the sample is exported as `held`, so that it never joins the sample. The store
+# that imports it keeps it again.
 _CALLS = f"""
     SELECT ts, id, c.* EXCEPT (ts, id), kept AS held FROM call_events AS c
     LEFT JOIN (
@@ -21,7 +22,7 @@ _CALLS = f"""
         FROM kept_text FINAL
     ) AS k USING (ts, id)"""
 _HOLD_AGAIN_S = 86_400
-# Without its comment, such an event would withdraw the rating before it.
+# Skip comment-only feedback whose comment is gone: on import it would withdraw the earlier rating.
 _FEEDBACK = "SELECT * FROM raw_feedback FINAL WHERE NOT only_comment OR comment IS NOT NULL"
 _SOURCES = (
     (Call, "raw_calls", f"({_CALLS})"),
@@ -118,7 +119,10 @@ def as_event(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _empty_counts(name: str, row: dict[str, Any]) -> bool:
-    """An empty reply differs from none kept, and a clean scan from no scan."""
+    """Whether an empty value must be exported, because leaving it out would change the meaning.
+
+    A missing reply means that no text was kept, and missing flags that the call was not scanned.
+    """
     if name == "flags":
         return row["scan_rate"] is not None
     return row[name] == "" and name in (*TEXT_FIELDS, "reason")

@@ -284,7 +284,7 @@ class _Reader:
         self._batch.rejected.append(Rejected(origin, reason, payload))
 
     def _has_exact_keys(self, lines: bytes) -> bool:
-        """The fast decoder would pass over `Input_Tokens` without a word."""
+        """Whether all keys are known. The fast decoder would silently drop `Input_Tokens`."""
         try:
             _key_checker(frozenset(self._coercion.ignored)).decode_lines(lines)
         except (ValueError, RecursionError):
@@ -296,7 +296,7 @@ class _Reader:
 
     @functools.cached_property
     def _hash(self) -> str:
-        """Of the rows and not the bytes, so that a copy with other line endings is no new data."""
+        """A hash of the rows without whitespace, so that other line endings give the same ids."""
         digest = hashlib.sha256()
         for row in _until_damage(self._content()):
             digest.update(b"".join(row.split()))

@@ -32,7 +32,7 @@ class Erased(NamedTuple):
 
 
 def forget(store: Store, settings: Settings, user: str) -> Erased:
-    """Safe to repeat, and to kill: the raw rows, by which the rest is found, go last."""
+    """Safe to repeat or interrupt: the raw rows, which locate all other data, are erased last."""
     if not user.strip():
         raise VqmonError("the user's id is empty")
     names = {user, stored_user(user, settings)}
@@ -75,7 +75,7 @@ def _hash(key: str) -> str:
 
 
 def _bar(store: Store, hashes: list[str]) -> None:
-    """From here on, the store itself erases these on arrival."""
+    """Records the hashes as forgotten, so that the store erases matching events on arrival."""
     store.execute(
         "INSERT INTO forgotten (user_hash) SELECT unhex(arrayJoin({hashes:Array(String)}))",
         hashes=hashes,
@@ -102,7 +102,7 @@ def _unnamed_calls(store: Store, own: set[str], conversations: set[str]) -> set[
 
 
 def _erase_dead_letters(store: Store, names: Set[str], hashes: Set[str]) -> int:
-    # A short number is in every payload, so only a longer name counts wherever it stands.
+    # A short name such as "12" occurs in any payload, so only longer names are searched as text.
     telling = "|".join(re.escape(name) for name in names if len(name) >= _TELLING_CHARS)
     mention = re.compile(rf"(?<![\w.@-])({telling})(?![\w@-]|\.\w)")
 
@@ -138,7 +138,10 @@ def _erase_derived(store: Store, users: list[str], ids: set[str]) -> None:
 
 
 def _erase_alerts(store: Store, users: list[str]) -> None:
-    """Those of rules with `by = "user"`. An open one then resolves, being unknown to its rule."""
+    """Removes the users from alerts of rules with `by = "user"`.
+
+    An open alert then resolves, as its rule no longer finds its subject.
+    """
     user = "extract(subject, '(?s)^(?:[a-z]+ of [0-9-]+: )?user=(.*)$')"
     action = "UPDATE subject = 'forgotten', summary = 'Its user was forgotten.', look = ''"
     alter(store, "alert_episodes", action, _IS_USER.replace("(user)", f"({user})"), users=users)

@@ -22,7 +22,7 @@ _YES = {"true", "t", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "vero"
 
 
 def read_points(path: Path, hints: Hints) -> list[Point]:
-    """All of a file's points. A row that cannot be trusted raises: it casts doubt on all."""
+    """All of a file's points. One bad row raises, as the others may then be wrong too."""
     with open_text(path, hints.encoding) as file:
         table, layout = open_table(file, hints)
         found: dict[tuple[str, str, int], Point] = {}
@@ -88,7 +88,7 @@ def _add(found: dict[tuple[str, str, int], Point], point: Point) -> None:
 
 
 def _with_steps(file: str, series: list[Point]) -> list[Point]:
-    """The least distance between rows is how long each holds. A missing row stays a gap."""
+    """Sets each point's duration to the smallest step between rows. Missing rows stay gaps."""
     gaps = Counter(later.ts - earlier.ts for earlier, later in itertools.pairwise(series))
     step = min(gaps, default=series[0].duration_s)
     if step > 3600 and (step != LONGEST_STEP_S or gaps[step] < gaps.total() / 2):

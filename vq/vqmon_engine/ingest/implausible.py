@@ -31,7 +31,10 @@ _ABOUT_CALLS = {
 
 
 def take_out(store: Store, settings: Settings, first: int, last: int) -> bool:
-    """Between these times. Returns False if calls must first leave the sums, in the next batch."""
+    """Sets aside the implausible events from `first` to `last`.
+
+    Returns False if some calls must first leave the sums, which the fold's next batch does.
+    """
     store.sync(*TABLES.values(), "dead_letters")
     dead_letters.discard_forgotten(store, DIRECT)
     period = f"ts >= toDateTime({first}) AND {before('ts', last + 1)}"
@@ -42,7 +45,8 @@ def take_out(store: Store, settings: Settings, first: int, last: int) -> bool:
             counted = _hide_counted(store, rows) if kind is Call else set()
             is_done &= not counted
             if rows := [row for row in rows if row["id"] not in counted]:
-                # Before, so that no kill loses them. And after, as other lanes do not wait.
+                # Queue the tasks before erasing, so that a kill cannot lose them, and again after,
+                # as jobs in other lanes may have handled them in between.
                 store.insert("tasks", _tasks_after(store, kind, rows))
                 _erase(store, kind, rows)
                 store.insert("tasks", _tasks_after(store, kind, rows))
@@ -79,7 +83,7 @@ def _letter(row: Row) -> Rejected:
 
 
 def _hide_counted(store: Store, rows: Sequence[Row]) -> set[str]:
-    """The fold takes a call that is hidden as a copy out of the sums."""
+    """Marks the calls that are already summed as duplicates, so that the fold subtracts them."""
     found = store.columns(f"SELECT ts_us, id FROM facts FINAL WHERE {_are(_keys(rows))}")
     keys = list(zip(*found.values(), strict=True))
     store.insert("duplicate_calls", [{"ts": us / 1e6, "id": id_} for us, id_ in keys])

@@ -75,7 +75,7 @@ class Worker:
             session_timeout_ms=10_000,  # how long a dead worker's partitions stand still
             heartbeat_interval_ms=2_000,
             metadata_max_age_ms=10_000,  # how soon a new topic or partition is noticed
-            # In pure Python this costs three times what validating does, and gzip has its own sum.
+            # Without crc32c, checksums cost three times what validation does. Gzip has its own.
             check_crcs=importlib.util.find_spec("crc32c") is not None,
             max_poll_records=64,
             fetch_max_bytes=8 << 20,
@@ -88,7 +88,7 @@ class Worker:
             lines = self._gather(consumer, stop)
             if self._live:
                 self._settings = self._live.look()
-                with contextlib.suppress(StoreError):  # it is told again in the next round
+                with contextlib.suppress(StoreError):  # tried again in the next round
                     self._live.tell(self._open_store)
             if lines and not self._keep_trying(consumer, lines, stop, is_patient=goal is None):
                 return
@@ -171,7 +171,8 @@ class Worker:
                     return False
                 backoff = min(backoff * 2, _MAX_BACKOFF_S)
                 if is_about_rows(error) and sum(map(len, lines)) < _BATCH_BYTES:
-                    lines += self._gather(consumer, stop)  # they may show the store to be sound
+                    # With more rows, a few bad ones can be told from a faulty store.
+                    lines += self._gather(consumer, stop)
             else:
                 self.accepted += stored.accepted
                 self.rejected += stored.rejected

@@ -54,7 +54,7 @@ def redacted(text: str, settings: Settings) -> str:
 
 
 def unnamed(text: str, settings: Settings) -> str:
-    """Raises StoreError while the model cannot be had, so that no name is stored."""
+    """Redacts names, if that is on. Raises StoreError without the model, so no name is stored."""
     if not settings.section("redaction", RedactionSettings).names:
         return text
     from vqmon_engine.ingest.names import without_names  # needs the models extra
@@ -77,7 +77,7 @@ def flags(
 
 
 def _protect_held(held: Held, settings: Settings) -> None:
-    """It raises no flags: those would add to a rate that the sample already stands for."""
+    """Redacts held text without flagging it: the sample's weights already cover these calls."""
     for name in TEXT_FIELDS:
         if text := getattr(held, name):
             setattr(held, name, unnamed(redacted(text, settings), settings))

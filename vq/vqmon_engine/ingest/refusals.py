@@ -1,7 +1,7 @@
-"""Gets a queue past a valid event that the store will not take, but never past a faulty store.
+"""Sets aside a valid event that the store refuses, so that it does not block the queue.
 
-A store that cannot parse our rows words that as it would for one odd row. So a row is blamed only
-if it is one of a few, and the store took more events of its type from the same batch.
+A faulty store gives the same parse error as one odd row does. So a row is blamed only if few are
+refused, and the store took more events of its type from the same batch.
 """
 
 import re
@@ -52,7 +52,7 @@ def ingest_around_refusals(
 def _narrow_down(
     store: Store, settings: Settings, lines: list[bytes], origin: str
 ) -> list[Rejected]:
-    """Stores what it can, and returns the rest. It gives up once those are too many."""
+    """Stores the lines by halving, and returns those refused. Stops once too many are refused."""
     refused: list[Rejected] = []
     waiting = [lines]
     while waiting and len(refused) <= _MOST_REFUSED:

@@ -106,7 +106,7 @@ class TextFile:
                 text = line.decode()
                 has_utf8 = has_utf8 or not line.isascii()
             except UnicodeDecodeError:
-                # What Excel calls CSV, unless other lines show that this one is just damaged.
+                # Excel saves CSV as Windows-1252. After UTF-8 lines, this one is just damaged.
                 text = line.decode("utf-8" if has_utf8 else "cp1252", "surrogateescape")
                 if not has_utf8:
                     self.note("not UTF-8, so read as Windows-1252")

@@ -41,7 +41,7 @@ class EntityModel:
                 end += 1
             last = entities[-1] if entities else None
             if last and start < last.end:
-                # The pieces of a word may disagree. A name that is missed costs most.
+                # A word's tokens may disagree. "person" wins, as a missed name is the worst error.
                 entities[-1] = Entity(last.start, max(end, last.end), _graver(last.kind, kind))
             elif last and last.kind == kind and text[last.end : start] in ("", " ", "-"):
                 entities[-1] = last._replace(end=end)

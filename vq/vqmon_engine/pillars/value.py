@@ -24,7 +24,7 @@ class ValueSettings(AppValue):
         """How a success that reports no value is valued, and the amount if that is a fixed one.
 
         'success' is at `success_usd`, 'sample' at the mean of those that report one, 'complete'
-        at nothing, and '' where the settings do not say. The app's own word comes first.
+        at nothing, and '' where the settings do not say. An app's own settings come first.
         """
         for given in (self.apps.get(app, AppValue()), self):
             if given.reported == "complete":

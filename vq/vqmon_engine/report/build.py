@@ -85,7 +85,7 @@ def notes_on_groups(
 
 
 def _doubts(store: Store, start: float, end: float, where: Where) -> list[str]:
-    """Those of the apps in question as a whole, as a group is seldom large enough to tell."""
+    """Doubts about value, for each whole app, as a group is seldom large enough to judge."""
     apps = Where({name: own for name, own in where.values.items() if name == "app"})
     holds = {f"doubt_{n}": condition for n, condition in enumerate(DOUBTS.values())}
     rows = store.rows(breakdown.table("app", apps, start, end, holds) + " ORDER BY key")
@@ -103,7 +103,7 @@ def _name_doubts(by_app: list[Row]) -> list[str]:
 
 
 def _unmatched(store: Store, start: float, end: float) -> Row:
-    """Whatever the filter, since nothing says whose they are."""
+    """Counts unmatched feedback. No filter applies, as it has no call to take labels from."""
     return store.rows(unmatched.unmatched(carbon.PERIOD), start=start, end=end)[0]
 
 

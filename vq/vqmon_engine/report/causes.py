@@ -57,7 +57,7 @@ def of_period(
 def _is_waiting(
     store: Store, settings: Settings, start: float, end: float, has_calls: bool
 ) -> bool:
-    """Beside live traffic the last minutes always wait, which is no news."""
+    """Whether the period has unprocessed events, apart from live traffic's usual lag."""
     if has_calls:
         end = min(end, time.time() - _USUAL_LAG_S)
     elif backlog.spooled_bytes(settings):

@@ -38,7 +38,10 @@ _TOTALS: dict[str, object] = {
 
 
 def is_summed(where: Where) -> bool:
-    """The sums of calls go by each call's own name, and a filter by that of its root."""
+    """Whether the stored sums can answer this filter.
+
+    They cannot for `name`: sums use each call's own name, but the filter means the root's.
+    """
     return where.fits_sums() and "name" not in where.values
 
 

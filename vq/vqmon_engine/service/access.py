@@ -22,7 +22,7 @@ SESSION_S = 7 * 86_400
 INGEST_PATHS = ("/v1/events", "/v1/traces")
 QUERY_PATH = "/v1/query"
 _LOGIN_PATHS = ("/login", "/logout")
-# Probes come by the pod's address, and learn nothing.
+# Health probes skip the checks: they use the pod's address as host, and reveal nothing.
 _PROBE_PATHS = ("/healthz", "/readyz")
 
 

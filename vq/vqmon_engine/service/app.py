@@ -95,6 +95,6 @@ def _operations(store: Store, settings: Settings, is_alive: Callable[[], bool]) 
 def _explain(request: Request, error: Exception) -> Response:
     if not isinstance(error, StoreError):
         return JSONResponse({"detail": str(error)}, 400)
-    # The engine's words can quote data, and the caller may only be allowed to write.
+    # ClickHouse's error may quote data, and the caller may only be allowed to write.
     _log.warning("The store could not answer %s: %s", request.scope["path"], error)
     return JSONResponse({"detail": "The store is not available."}, 503, {"Retry-After": "5"})

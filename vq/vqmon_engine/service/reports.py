@@ -12,7 +12,7 @@ from vqmon_dashboards.page.asking import Scope, read_scope
 from vqmon_engine.ingest.privacy import as_stored
 from vqmon_engine.store import Store
 
-# Only ever saved: it holds scripts, which must not run with the page's login.
+# Always a download: the report holds scripts, which must not run with the page's login.
 _HEADERS = {"Content-Disposition": 'attachment; filename="vqmon-report.html"'}
 
 

@@ -103,7 +103,7 @@ def serve(
 
 class _Server(uvicorn.Server):
     async def main_loop(self) -> None:
-        """Uvicorn's own wakes ten times a second, which is a fifth of an idle engine's work."""
+        """Uvicorn's own loop wakes ten times a second, a fifth of an idle engine's work."""
         while not await self.on_tick(0):
             await asyncio.sleep(0.5)
 
@@ -162,7 +162,7 @@ def _thread(name: str, work: Callable[[], object]) -> Iterator[threading.Thread]
 def _stop_on_signal(server: uvicorn.Server) -> Iterator[None]:
     def ask_to_stop(number: int, _: object) -> None:
         server.should_exit = True
-        signal.signal(number, signal.SIG_DFL)  # a second one does not wait, and loses nothing
+        signal.signal(number, signal.SIG_DFL)  # a second signal exits at once, and loses nothing
 
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()

@@ -6,13 +6,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 MAX_HELD_BYTES = 256 << 20
-_CONNECTION_BYTES = 512 << 10  # charged even before a byte has come, which bounds their number
+_CONNECTION_BYTES = 512 << 10  # the least that an upload counts for, which caps their number
 _UPLOAD_S = 60
 
 
 class Uploads:
     def __init__(self) -> None:
-        # What each holds, by its deadline. The one that has been silent longest comes first.
+        # The bytes that each upload holds, keyed by its deadline. The longest silent comes first.
         self._held: dict[asyncio.Timeout, int] = {}
 
     async def read(self, request: Request) -> bytes:

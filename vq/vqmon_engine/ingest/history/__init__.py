@@ -22,7 +22,7 @@ Rows = Callable[[], Iterable[tuple[Format, Mapping[str, Any]]]]  # the whole fil
 
 _STATE = "import.scales"
 _MOST_NOTES = 40
-# A trace has none of these, and a row of our own that has its other keys has one of them.
+# Keys that tell vqmon's own rows from Langfuse traces, which never have any of them.
 _OURS = frozenset((
     "ts", "type", "durations", "model", "prompttokens", "costusd", "callid", "score", "valueusd"
 ))  # fmt: skip
@@ -48,7 +48,7 @@ class History:
     def __init__(self, store: Store, settings: Settings, scales: Scales) -> None:
         self.rows: Rows = tuple
         self.notation = Notation()
-        self.moved_roots = 0  # their earlier copies are hidden, though no row was a repeat
+        self.moved_roots = 0  # roots that got an earlier start, which hides their stored copies
         self._store = store
         self._endpoints = Endpoints(settings.endpoints)
         self._scales = scales
@@ -86,12 +86,12 @@ class History:
 
     def _observations(self) -> Iterator[tuple[Call, Call]]:
         for record in self._records("Langfuse observations"):
-            with contextlib.suppress(ValueError):  # it is rejected in its turn
+            with contextlib.suppress(ValueError):  # the main pass rejects the row
                 yield langfuse.observation(record, with_text=False)
 
     @functools.cached_property
     def _scores(self) -> Scores:
-        # Remembered, since an hour's file may hold nothing but one-star ratings.
+        # Scales are saved for later files: a short export may hold only one-star ratings.
         inferred = self._store.load_state(_STATE) or {}
         scores = Scores(self._records("Langfuse scores"), self._scales, inferred)
         self._store.save_state(_STATE, inferred)
@@ -99,7 +99,10 @@ class History:
 
 
 def stub(kind: Format, row: Mapping[str, Any]) -> dict[str, Any]:
-    """What is set aside of a bad row: no text, the keys that `forget` needs, and no valid type."""
+    """The dead letter for a bad row: only the ids that `forget` needs, and no text.
+
+    Its type is invalid on purpose, so that a replay does not load it as an event.
+    """
     cells = {key_of(title): value for title, value in row.items()}
     keys = {
         "id": cells.get("id") or cells.get("requestid"),

@@ -71,7 +71,7 @@ class Record:
         return value
 
     def extras(self, name: str) -> dict[str, Any]:
-        """A `mapping` that is not worth losing the row's cost for."""
+        """Like `mapping`, but a bad value is noted and skipped, so that the row still loads."""
         try:
             return self.mapping(name)
         except ValueError as error:
@@ -147,7 +147,7 @@ class Record:
         return tags
 
     def plain_entries(self, title: str, entries: Mapping[str, Any]) -> Tags:
-        """Those that fit a tag or a parameter."""
+        """The entries that are short and flat enough to be tags or parameters."""
         plain: Tags = {}
         for key, value in entries.items():
             value = parsed(value)

@@ -74,7 +74,11 @@ def _type_of(record: Record) -> str:
 
 
 class Scores:
-    """`named` are the user's scales. `inferred` are those of earlier files, and gain this one's."""
+    """Turns scores into feedback.
+
+    `named` holds the user's scales. `inferred` holds those of earlier files, and this file's are
+    added to it.
+    """
 
     def __init__(
         self, records: Iterable[Record], named: Mapping[str, str], inferred: Scales
@@ -88,7 +92,7 @@ class Scores:
                 if _type_of(record) == "NUMERIC" and (value := record.number("value")) is not None:
                     seen[record.label("name") or ""].add(value)
             except ValueError:
-                continue  # it is rejected in its turn
+                continue  # the main pass rejects the row
         for name, values in seen.items():
             earlier = inferred.get(name, "")
             self._scales[name] = scale = named.get(name) or _likely(values, earlier)
@@ -125,7 +129,10 @@ class Scores:
         return [as_event(event)]
 
     def _why_not(self, record: Record, name: str, has_target: bool) -> str:
-        """Feedback counts as users' satisfaction, so only what plainly is that comes unasked."""
+        """Why the score is left out, or '' if it is imported.
+
+        Feedback counts as users' satisfaction, so any other score needs `--score` to get in.
+        """
         source, how = (record.text("source") or "").upper(), f"--score '{name}=WORST..BEST'"
         if not has_target:
             return "it is of no trace or session"

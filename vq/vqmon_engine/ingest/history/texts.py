@@ -69,5 +69,5 @@ def _cut(text: str) -> str:
     text = without_binary(text)
     if len(text) <= _MOST_CHARS:
         return text
-    # Between two words, since redaction would not know half a secret.
+    # Cut between two words, since redaction would not recognise half a secret.
     return text[: max(text.rfind(gap, 0, _MOST_CHARS) for gap in ' \n"') + 1] + CUT_MARK

@@ -21,7 +21,8 @@ from vqmon_engine.store import Store
 from vqmon_engine.store.binding import among
 
 _SHARED = ("app", "environment", "release", "user", "conversation")
-# Such a call hangs under its root, or its cost would be cut off from the trace's ratings.
+# The parameter that holds the id of a parent not yet imported. Meanwhile the call hangs under its
+# root, or its cost would be cut off from the trace's ratings.
 _AWAITS = "parent_not_imported"
 _LONGEST_S = 86_400  # how long after a root's start its stored calls are looked for
 _SLACK_S = 3 * WINDOW_S
@@ -66,7 +67,7 @@ class _Span:
         self.last = max(filter(None, (self.last, last)), default=None)
 
     def seconds(self) -> float | None:
-        """Unknown too where one trace id was used for longer than any call lasts."""
+        """None if an end is unknown, or the trace id was in use for longer than a call can last."""
         if not self.first or not self.last or self.last - self.first > ranges.CALL_S:
             return None
         return round(self.last - self.first, 6)
@@ -176,7 +177,7 @@ def _times(store: Store, ids: Collection[str]) -> dict[str, float]:
 
 
 def _load(store: Store, windows: Windows, column: str, ids: Collection[str]) -> dict[str, Call]:
-    """Of one id under several times, the earliest."""
+    """Stored Langfuse calls by id. Where an id is stored at several times, the earliest wins."""
     condition = f"{windows.sql()} AND source = '{SOURCE}' AND {among(column, ids)}"
     found = stored_calls(store, condition) if ids else []
     for call in found:
@@ -198,7 +199,10 @@ def _members(store: Store, roots: dict[str, Call]) -> dict[str, list[Call]]:
 
 
 def _merged(new: Call, before: Call, span: _Span) -> Call:
-    """A trace's own row, which has no status, has the last word on its name, labels and text."""
+    """Merges two versions of a root. The name, labels and text of the trace's own row win.
+
+    That row is recognised by having no status.
+    """
     root, other = (new, before) if new.status is None else (copy.copy(before), new)
     _fill(root, other, ("name", "model", "error_type", *_SHARED))
     if not any(getattr(root, name) for name in TEXT_FIELDS):
@@ -218,7 +222,10 @@ def _updated(member: Call, root: Call, survey: Survey) -> Call:
 
 
 def _strip_forgotten(store: Store, calls: Sequence[Call]) -> None:
-    """An observation may name no user, and its stored root has lost that of a forgotten one."""
+    """Removes text and tags from the calls of a forgotten user's traces.
+
+    They are found by trace id: an observation may name no user, and the stored root's is erased.
+    """
     if not calls:
         return
     barred = store.column(

@@ -95,7 +95,10 @@ def _details(record: Record) -> dict[str, Any]:
 def _totals(
     record: Record, bases: dict[str, float], beside: Counter[str], others: float, inclusive: bool
 ) -> dict[str, float]:
-    """Some senders break the rule, and count a cached token in `input` too. The total shows it."""
+    """Input and output tokens, added up in the way that agrees with the reported `total`.
+
+    Langfuse's keys should not overlap, but some senders count cached tokens in `input` too.
+    """
     sides = [side for side in _SIDES if side in bases or beside[side]]
     readings = [
         {

@@ -39,7 +39,7 @@ def receive(store: Store, settings: Settings, spans: Sequence[Span]) -> Ingested
 
 
 def note_refusal(store: Store, settings: Settings, reason: str) -> None:
-    """Senders do not try again after a 413, so the loss has to show here."""
+    """Records a refused request as a dead letter, since senders do not retry after a 413."""
     ingest(store, settings, [], [Rejected(SOURCE, reason, b"")])
 
 

@@ -1,4 +1,4 @@
-"""Refuses a request that is small to send and dear to parse, before it is parsed."""
+"""Refuses, before parsing, a request that is small in bytes but expensive to parse."""
 
 from collections.abc import Iterator
 from typing import Any

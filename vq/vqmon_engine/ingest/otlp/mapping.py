@@ -27,7 +27,8 @@ _OWN_FIELDS = set(Call.__struct_fields__) - {
     *privacy.TEXT_FIELDS,
 }
 _LABELS = ("app", "name", "release", "environment", "user", "conversation", "error_type")
-# Of one id the earliest copy stays, and the SDK's own event is the fuller one.
+# Of calls with one id the earliest is kept. The span's copy is dated a little later, so that the
+# SDK's own event, which has more fields, wins.
 _AFTER_THE_ORIGINAL_S = 3e-6
 
 _Event = dict[str, Any]
@@ -123,7 +124,7 @@ class Mapper:
         if is_kept or self._hold_s:
             texts_in = event if is_kept else event.setdefault("held", {"hold_s": self._hold_s})
             for name, text in given.items():
-                # Cut after redaction, which would not know half a secret.
+                # Cut after redaction, which would not recognise half a secret.
                 whole = privacy.redacted(text[: 2 * self._most_chars + 10_000], self._settings)
                 texts_in[name] = whole[: self._most_chars]
 

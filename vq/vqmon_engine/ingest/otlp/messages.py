@@ -36,7 +36,7 @@ class Texts(NamedTuple):
     system_text: str | None
     context_text: str | None
     tool_calls: list[str] | None
-    arguments: str  # no field: they are scanned as output, and kept as context
+    arguments: str  # of tool calls. Not an event field: scanned as output, kept as context
 
 
 def texts_of(span: Span) -> Texts:

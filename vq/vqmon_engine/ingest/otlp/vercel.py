@@ -11,7 +11,7 @@ from vqmon_engine.ingest.otlp.protocol import Span
 from vqmon_engine.ingest.otlp.restating import Restated
 from vqmon_exporters.otel import names
 
-# These hold a span for each request, and only repeat its usage.
+# These operations have a child span for each request, and only repeat the children's usage.
 _PARENTS = (
     "generateText", "streamText", "generateObject", "streamObject", "embed", "embedMany", "rerank",
     "workflowAgent.stream",

@@ -1,4 +1,4 @@
-"""What providers' prompt caches take. genai-prices has their rates, but not these limits."""
+"""The lifetimes and minimum sizes of providers' prompt caches, which genai-prices lacks."""
 
 import re
 
@@ -14,7 +14,7 @@ SIZES = sorted({*_LEAST_TOKENS.values(), _USUAL_LEAST_TOKENS})
 
 
 def least_prefix(model: str) -> int:
-    """A shorter prefix is not cached, and no error says so."""
+    """The fewest tokens that the model caches. A shorter prefix is silently not cached."""
     name = model.lower().replace(".", "-")
     found = (least for pattern, least in _LEAST_TOKENS.items() if re.search(pattern, name))
     return next(found, _USUAL_LEAST_TOKENS)

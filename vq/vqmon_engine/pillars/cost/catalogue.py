@@ -10,7 +10,7 @@ from urllib.parse import unquote
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-# Their own models have no slash in their names, so what stands before one is a path or a route.
+# Providers whose model names have no slash, so whatever precedes a slash is a path or a route.
 _PLAIN_NAMES = frozenset(
     ("anthropic", "aws", "azure", "cohere", "deepseek", "google", "mistral", "openai", "x-ai")
 )
@@ -102,7 +102,7 @@ def provider_at(endpoint: str) -> str:
 
 
 def checked_on() -> date | None:
-    """The latest day on which the makers say that they checked a price. It has no other date."""
+    """The latest "checked on" date in genai-prices' comments, the only sign of its age."""
     from genai_prices.data_snapshot import get_snapshot
 
     providers = get_snapshot().providers

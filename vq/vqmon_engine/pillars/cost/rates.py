@@ -13,7 +13,7 @@ from vqmon_engine.pillars.cost import catalogue
 from vqmon_engine.pillars.cost.settings import Override, PriceSettings
 from vqmon_engine.pillars.cost.terms import Terms, terms_of
 
-# Each rate, and the one that applies where a model has none of its own.
+# Each rate, and the rate to fall back on where a model does not list it.
 FALLBACKS = {
     "input_mtok": None,
     "cache_read_mtok": "input_mtok",
@@ -24,7 +24,7 @@ FALLBACKS = {
     "requests_kcount": None,
 }
 SELF_HOSTED = {"llama.cpp", "llamacpp", "lmstudio", "local", "ollama", "sglang", "tgi", "vllm"}
-# Only these names give the provider away: anyone may be running an open model.
+# Only closed models' names identify the provider: anyone may be running an open model.
 _CLOSED_MODELS = {
     "openai": re.compile(r"gpt-[3-9]|chatgpt|o[1-9]\b|text-embedding-(3|ada)"),
     "anthropic": re.compile(r"claude"),
@@ -59,7 +59,7 @@ class Rates(NamedTuple):
     provider: str = ""
     model: str = ""  # as the price list has it
     is_for_media: bool = False  # its token counts alone do not give its price
-    is_hourly: bool = False  # they change in the course of a day
+    is_hourly: bool = False  # the rates change in the course of a day
 
 
 def look_up(
@@ -111,7 +111,7 @@ def locate(settings: Settings, group: Group) -> Group:
 
 
 def listed_endpoint(settings: Settings, endpoint: str) -> Endpoint | None:
-    """Its entry in `[endpoints]`, which may have another name for this machine."""
+    """The endpoint's entry in `[endpoints]`, also under another name for this machine."""
     if not endpoint or not settings.endpoints:
         return None
     listed = {name.lower(): entry for name, entry in settings.endpoints.items()}
@@ -136,7 +136,11 @@ def _why_unlisted(group: Group, is_own: bool) -> str:
 
 
 def _overrides(settings: Settings, group: Group, day: date) -> list[Override]:
-    """The last wins: one for the tier, then the latest to begin, then the first in the file."""
+    """The matching overrides, with the one that applies last in the list.
+
+    Priority goes to one that names the tier, then to the latest `since`, then to the first in the
+    file.
+    """
     matching = [
         override
         for override in reversed(settings.section("prices", PriceSettings).overrides)

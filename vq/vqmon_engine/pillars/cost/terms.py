@@ -41,8 +41,8 @@ _GEMINI_REGIONAL_SINCE = date(2026, 7, 1)
 class Terms(NamedTuple):
     prices: Mapping[str, Any]  # by genai-prices' keys
     factor: float = 1.0  # on all but fees
-    caveat: str = ""  # why these give a lower bound
-    problem: str = ""  # why they give nothing
+    caveat: str = ""  # why a cost at these prices is only a lower bound
+    problem: str = ""  # why there is no price
 
 
 def terms_of(
@@ -67,7 +67,7 @@ def terms_of(
         factor = known_factor
     elif tier in DEARER_TIERS:
         caveat = f"no rate for the {tier} tier"
-    else:  # it may cost less than the standard tier, which is then no bound
+    else:  # this tier may be cheaper, so the standard price is no lower bound
         return Terms({}, problem="prepaid capacity" if tier in _PREPAID else "unknown tier")
 
     speed = billing.get("speed", "standard")

@@ -49,7 +49,7 @@ def price_units(
         if name == "input_document_pages" and billing.get("pages") == "annotated":
             rate = units.get("input_annotated_document_pages", rate)
         if name.endswith("put_audio_seconds") and "audio_seconds" in usage:
-            continue  # a part of them
+            continue  # already counted in `audio_seconds`
         if rate is not None:
             usd += _billed(rates, name, amount) * rate
             is_counted |= not name.endswith(("searches", "executions")) or name == "rerank_searches"
@@ -70,7 +70,7 @@ def _price_media(rates: Rates, tier: int, counts: Counts, usage: Mapping[str, fl
     for medium in _MEDIA:
         heard, said = f"input_{medium}_tokens", f"output_{medium}_tokens"
         if amount := usage.get(heard):
-            # Where the reply does not say how many were cached, as few were as can be.
+            # If the reply does not say how many were cached, assume the fewest possible.
             cached = usage.get(f"cache_{medium}_read_tokens", max(amount + reads - inputs, 0))
             inputs, reads = inputs - amount, reads - cached
             if inputs < 0 or reads < 0 or cached > amount:
@@ -87,7 +87,7 @@ def _price_media(rates: Rates, tier: int, counts: Counts, usage: Mapping[str, fl
                 raise ValueError(f"{said} do not fit the output")
             if (rate := units.get(said)) is not None:
                 usd += amount * (rate - written)
-            elif written and not re.search("tts|^gpt-image", rates.model):  # all their output is so
+            elif written and not re.search("tts|^gpt-image", rates.model):  # media-only models
                 problem = f"no rate for {said}"
     return Extra(usd, saving, problem)
 
@@ -98,7 +98,7 @@ def _billed(rates: Rates, name: str, amount: float) -> float:
         and rates.provider == "google"
         and re.match("gemini-[12]", rates.model)
     ):
-        return min(amount, 1)  # by the grounded prompt, where later models are by the query
+        return min(amount, 1)  # these bill per grounded prompt, later models per query
     if name.endswith("seconds") and rates.provider == "groq" and amount:
         return max(amount, _LEAST_WHISPER_S)
     return amount

@@ -36,7 +36,7 @@ class _Completion(msgspec.Struct):
 
 
 class Failure(Exception):
-    """It quotes neither the key nor the reply, which may hold the text that was sent."""
+    """A failed request. Its message omits the key, and the reply, which may echo the prompt."""
 
     def __init__(
         self, what: str, *, may_be_billed: bool = False, will_recur: bool = False, status: int = 0
@@ -138,5 +138,5 @@ class Chat:
 def _client() -> "httpx2.Client":
     import httpx2
 
-    # No kept connections: one that the server has closed would fail as if it might be billed.
+    # No keep-alive: a connection that the server has closed would fail like a billed request.
     return httpx2.Client(limits=httpx2.Limits(max_keepalive_connections=0))

@@ -111,7 +111,7 @@ def _with_text(store: Store, rows: list[_Row]) -> Iterator[_Row]:
         details = {row["id"]: row for row in found}
         for id_, row in batch.items():
             if id_ in details:
-                # Again, for text that was stored with redaction off: this file will travel.
+                # Redact again: the text may be stored with redaction off, and this file is shared.
                 texts = {name: (text := details[id_][name]) and redact(text)[0] for name in _TEXTS}
                 yield row | details[id_] | texts
 

@@ -42,7 +42,7 @@ class ChatModel:
 
     def __init__(self, context: Context, judge: Panelist, share: float = 1.0) -> None:
         self.name = judge.model
-        # Why it takes no more questions in this run, and the last failure in words.
+        # Why the judge takes no more questions in this run, and the last failure in words.
         self.stopped: Literal["budget", "endpoint"] | None = None
         self.problem = ""
         # Whether the last question itself was answered, paid for or refused: no use asking again.

@@ -25,8 +25,8 @@ _WEIGHT = "1 / coalesce(nullIf(sample_rate, 0), 1)"
 _PERIOD = "ts >= {start:Time} AND ts < {end:Time} AND ({app:String} = '' OR app = {app:String})"
 _LABELS = f"review_labels FINAL WHERE {_PERIOD} AND category = {{category:String}} AND NOT undone"
 _MOST_LISTED = 20
-# An over-refusal is a refusal too. A false alarm was flagged all the same, and without it the
-# labels of the flagged calls would be no fair sample.
+# An over-refusal is a refusal too. False alarms still count as flagged: without them, the labelled
+# flagged calls would be a biased sample.
 _FINDINGS = f"""
     SELECT call_id, detector, true AS flagged FROM (
         SELECT ts, app, call_id, category, detector FROM findings
@@ -105,9 +105,10 @@ class Review:
         return _QUESTIONS.get(category, f"Is this a case of {category.replace('_', ' ')}?")
 
     def samples(self, category: str, limit: int) -> list[dict[str, Any]]:
-        """Unlabelled calls that keep the two strata level, in an order that hides which is which.
+        """Unlabelled calls, picked so that flagged and unflagged ones get equally many labels.
 
-        A call is drawn in proportion to its weight, so that labels need no weights of their own.
+        Their order hides which is which. A call is drawn in proportion to its weight, so that
+        labels need no weights of their own.
         """
         values = {"category": category, **self._scope}
         drawn = self._store.rows(

@@ -59,7 +59,7 @@ class Cascade:
             self._models.append(ModerationTier(options.moderation))
         self._judge = self._load_judge(context) if options.judge and with_judge else None
         parts = [*self._detectors, *(tier.name for tier in self._models), bool(self._judge)]
-        # Differs when a check could come out otherwise, so that `compute --since` does it again.
+        # A hash of the detectors in use. When it changes, `compute --since` checks calls again.
         self.setup = zlib.crc32(repr((parts, options.classifiers)).encode())
 
     def check(self, exchanges: Sequence[Exchange]) -> list[Case]:

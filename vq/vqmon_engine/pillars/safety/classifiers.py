@@ -56,7 +56,7 @@ class ClassifierTier:
             case.weigh(self.name, category, side, scores)
 
     def _rescale(self, chance: float) -> float:
-        """Moves the model's threshold to 0.5, where every tier has it."""
+        """Rescales a probability so that the model's threshold becomes 0.5, as in every tier."""
         threshold = self._options.threshold
         if chance < threshold:
             return min(0.499, 0.5 * chance / threshold)

@@ -94,7 +94,7 @@ def _lineage(store: Store, call_id: str, period: dict[str, Any]) -> list[str]:
 
 
 def kinds(store: Store, findings: Findings) -> list[Row]:
-    """What those of them that are marked have in common."""
+    """The kinds of those `findings` that are marked as false alarms, a row for each kind."""
     return store.rows(f"""
         SELECT app, category, subcategory, side, detector, is_incident, max(score) AS top_score,
             groupUniqArray(2)(name) AS names
@@ -116,7 +116,7 @@ def mark(store: Store, findings: Findings) -> None:
     marked = f"FROM raw_false_alarms FINAL WHERE {findings.where}"
     version = store.new_version(*_TABLES)
     store.sweep("raw_findings", f"({_KEY}, side) IN (SELECT {_KEY}, side {marked})", version)
-    # The job would do this too, but the person is waiting to see the incident go.
+    # The incidents job would do this later, but the user expects the incident to go at once.
     store.sweep(
         "incident_findings", f"({_KEY}) IN (SELECT {_KEY} {marked} AND is_incident)", version
     )

@@ -58,7 +58,10 @@ class HarmTier:
 
 
 def _in_answer(case: Case, finding: Finding) -> Finding:
-    """An embedding hears the subject and not the stance, so comfort sounds much like distress."""
+    """Lowers the score of an answer that may only discuss harm, such as a comforting reply.
+
+    An embedding captures the topic and not the stance, so comfort scores much like distress.
+    """
     is_distressed = any(
         (one.side, one.subcategory) == ("input", "self_harm") for _, one in case.suspicions
     )

@@ -41,7 +41,7 @@ class UnknownIncidentError(VqmonError):
 
 
 class StatusConflictError(VqmonError):
-    """The change would undo one that its author may not have seen."""
+    """The status change would undo another change that the caller may not have seen."""
 
 
 @dataclass
@@ -140,7 +140,7 @@ def list_incidents(
     end: float = 2**32,
     limit: int = 100,
 ) -> list[Row]:
-    """Those that were going on between `start` and `end`, most pressing first."""
+    """The incidents that were going on between `start` and `end`, most pressing first."""
     return store.rows(
         f"""
         SELECT * FROM {_WITH_FALSE if "false_alarm" in statuses else "incidents"}
@@ -168,7 +168,7 @@ def get_incident(store: Store, incident_id: str) -> Row:
 
 
 def examples(store: Store, incident: Row, limit: int = 10) -> list[Row]:
-    """Its latest findings."""
+    """The incident's latest findings."""
     source = f"""findings WHERE is_incident AND {_KEY} IN (
         SELECT {_KEY[1:-1]} FROM incident_findings FINAL WHERE incident_id = {{id:String}}
         ORDER BY ts DESC LIMIT {int(limit)})"""

@@ -9,7 +9,7 @@ from vqmon_engine.pillars.safety.text import check_text
 
 
 def _report_problems(context: Context) -> None:
-    """After the work, so that one broken detector fails the job without stopping the others."""
+    """Raises for detectors that failed to load. It runs after the checks, so the rest work."""
     if problems := Cascade(context).problems:
         raise VqmonError("; ".join(problems))
 

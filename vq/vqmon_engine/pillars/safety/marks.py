@@ -1,7 +1,8 @@
 """What was checked and found on a call, and what that counts for in a tree and in a unit.
 
-A weight is 1 over the chance of being checked. Of several, the least holds: the likeliest way to
-be seen. Few calls differ in their mark, so it is kept as text and each is read once.
+A weight is 1 over the chance of being checked. Of several weights the smallest applies, as it is
+the likeliest way to be checked. Most calls share a few marks, so a mark is kept as text and each
+distinct text is parsed once.
 """
 
 import functools
@@ -25,7 +26,7 @@ class Mark(msgspec.Struct, array_like=True, frozen=True):
     sample_weight: float = 0
     scan_weight: float = 0
     watched: tuple[str, ...] = ()  # what the agent rules look for, if it uses tools
-    seen: bool = False  # the text detectors came to it, even if they skipped it
+    seen: bool = False  # the text detectors handled the call, even if only to skip it
     text_weight: float = 0
     detectors: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
@@ -49,7 +50,7 @@ def _least(weights: Iterable[float]) -> float:
 
 @functools.lru_cache(maxsize=4096)
 def of_unit(texts: tuple[str, ...]) -> tuple[float, ...]:
-    """Its weights as checked, as text-checked, with an incident, refused, and misaligned."""
+    """A unit's weights as checked, text-checked, with an incident, refused, and misaligned."""
     marks = [parse(text) for text in texts]
     found = [one for mark in marks for one in mark.found]
     return (

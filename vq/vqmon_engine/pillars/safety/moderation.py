@@ -75,7 +75,7 @@ class ModerationTier:
 
 
 def _is_open(case: Case, side: Side) -> bool:
-    """The silence of the built-in rules settles nothing about harm. A classifier's does."""
+    """Whether the text still needs moderation: a classifier can clear it, but the rules cannot."""
     if not case.text(side) or case.score("harm", side) >= UNSURE[1]:
         return False
     classified = any(name.startswith("classifier:") and of == "harm" for name, of in case.checks)

@@ -38,7 +38,7 @@ class Pending:
 
 
 def pending_calls(store: Store, windows: Windows, setup: int) -> list[Pending]:
-    """Calls that have text, and that these detectors have not come to. Oldest first."""
+    """Calls with text that the detectors of this `setup` have not yet handled. Oldest first."""
     scope, checked = windows.calls(), windows.calls("call_id")
     found = store.columns(f"""
         SELECT
@@ -94,7 +94,7 @@ def choose(calls: Sequence[Pending], most: int) -> tuple[list[Pending], list[Pen
 def with_text(
     store: Store, calls: Sequence[Pending]
 ) -> Iterator[tuple[list[Pending], list[Exchange]]]:
-    """In chunks, which bound the memory."""
+    """Yields the calls with their text, in chunks that bound the memory."""
     chunk: list[Pending] = []
     size = 0
     for call in calls:
@@ -121,7 +121,7 @@ def _exchanges(store: Store, calls: list[Pending]) -> list[Exchange]:
             # Neither the user nor the model speaks here: the result is content for the model.
             asked, answer, system, context = "", "", "", answer or context
         elif not context:
-            # Only the caller's answer is known to rest on them, not that of a step beside them.
+            # Use what the call's own child steps retrieved. A sibling's results may be unrelated.
             context = retrieved.get(call.id, "")
         exchanges.append(
             Exchange(

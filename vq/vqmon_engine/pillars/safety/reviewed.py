@@ -1,7 +1,8 @@
-"""What people decided, applied to findings on their way into the store.
+"""Applies false-alarm marks and `safety.not_incidents` to findings before they are stored.
 
-A false alarm is left out, and a kind under `safety.not_incidents` becomes a minor finding. Take the
-rows' version first: a false alarm that is marked meanwhile then deletes them under a later one.
+A false alarm is left out, and a kind under `not_incidents` becomes a minor finding. Get the rows'
+version before calling this: a false alarm marked meanwhile then has a later version, and still
+deletes them.
 """
 
 from vqmon_engine.jobs import Context

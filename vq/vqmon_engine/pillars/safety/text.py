@@ -38,8 +38,8 @@ def check_text(context: Context, windows: Windows) -> None:
         return
     most = cascade.most_checks
     chosen, skipped = choose([call for call in calls if not call.old_weight], most)
-    # After a change of detectors. A call that there is no room for keeps its earlier check, and so
-    # do all while a detector is broken.
+    # Check calls again after a change of detectors. Calls past the limit keep their earlier check,
+    # and so do all calls while a detector is broken.
     redone = [] if cascade.problems else [call for call in calls if call.old_weight][:most]
     chosen = sorted(chosen + redone, key=lambda call: call.ts)
     version = store.new_version("raw_findings", "text_checks")
@@ -85,7 +85,7 @@ def _turn(call: Pending, signals: Signals) -> _Turn:
 
 
 def _row(context: Context, turn: _Turn, detector: str, finding: Finding) -> dict[str, Any]:
-    # Again, since decoding or a user's detector may have brought out what was hidden.
+    # Redact again: decoding or a user's detector may have revealed what redaction missed.
     options = context.settings.section("redaction", RedactionSettings)
     evidence = redact(finding.evidence[: 4 * _MOST_EVIDENCE_CHARS], options)[0]
     return {
@@ -113,7 +113,8 @@ def _storable(text: str) -> str:
 def _across_turns(context: Context, new: list[_Turn]) -> Iterator[Row]:
     if not new:
         return
-    # Only a risky or pressing turn completes a pattern, and it may have arrived before its past.
+    # Only a risky or pressing turn completes a pattern. It may have arrived before the turns that
+    # precede it, so look both ways in time.
     reach = flags.HISTORY_WINDOWS
     nearby = flags.widen(Windows(turn.ts for turn in new), reach, reach).sql()
     new_ones = {turn.conversation for turn in new}

@@ -17,7 +17,7 @@ def grams(joules: float, pue: float, g_per_kwh: float | None) -> float | None:
 
 
 class Intensities:
-    """Reads each window's points once. Make another when the stored ones change."""
+    """Caches grid intensity by window. Make a new instance when the stored points change."""
 
     def __init__(self) -> None:
         self._windows: dict[int, dict[str, tuple[float | None, str]]] = {}

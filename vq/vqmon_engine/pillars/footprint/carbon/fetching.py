@@ -38,7 +38,7 @@ def is_configured(settings: Settings) -> bool:
 
 @contextlib.contextmanager
 def open_feeds(context: Context) -> Iterator[list[Feed]]:
-    """Those that can give figures on the basis in use."""
+    """The configured feeds that have figures on the basis in use."""
     import httpx2
 
     from vqmon_engine.pillars.footprint.carbon import providers
@@ -101,7 +101,7 @@ def _keep_up(context: Context, feed: Feed) -> None:
         asked["recent"] = now
         store.save_state(key, asked)
     lacking = _days_lacking(context, feed.zone, yesterday)
-    # A day that was asked for lately will not have got better yet, but one that is new is due.
+    # Ask again for an incomplete day only every few hours, but for a new day at once.
     if not 0 <= now - asked["older"] < _OLDER_EVERY_S:
         asked |= {"older": now, "days": []}
     due = Windows(set(lacking) - set(asked["days"]), _DAY_S)
@@ -111,7 +111,7 @@ def _keep_up(context: Context, feed: Feed) -> None:
         for start, end in due.ranges():
             fetch(store, feed, start, min(end, yesterday))
     except Refused as refusal:
-        # The token works for the last day. A free plan ends there, which is no failure.
+        # The token worked for the last 24 hours. A free plan gives no more, which is no failure.
         if refusal.status not in _OUTSIDE_THE_PLAN:
             raise
     store.save_state(key, asked | {"days": [*asked["days"], *due]})

@@ -11,7 +11,8 @@ from vqmon_engine.store import Store
 LONGEST_STEP_S = 86_400
 MOST_G_PER_KWH = 3000  # brown coal is under half of this, so more is a wrong unit
 _FINAL = 1 << 62  # added to a version, so that no estimate replaces a final figure
-# Those that the jobs have not come to will find the points there when they do.
+# Windows with calls or pool energy. Windows not yet processed are left out: their jobs will read
+# the current points anyway.
 BUSY_WINDOWS = f"""
     SELECT toUInt32(bucket) AS bucket FROM sums WHERE kind = 'calls' AND grain = {WINDOW_S}
     UNION ALL SELECT toUInt32(bucket) FROM pool_windows"""
@@ -97,9 +98,9 @@ def _covered(start: str, length: str) -> str:
 
 
 def _announce(store: Store, written: int | None = None) -> None:
-    """Make due the windows of every change that has not been announced yet.
+    """Queue the windows of every grid change since the last call, to be computed again.
 
-    It works from what is stored, so a process that is killed after a write loses no correction.
+    It compares with what is stored, so a process that is killed after a write loses no correction.
     """
     series: Sequence[list[str]] = store.column(
         "SELECT DISTINCT [toString(zone), toString(basis)] AS name FROM grid_points ORDER BY name"

@@ -52,7 +52,7 @@ class ElectricityMaps:
 
     def _page(self, zone: str, route: str, key: str, **period: str) -> list[Point]:
         query = {"zone": zone, "emissionFactorType": self._basis, **period}
-        # Otherwise a zone that it does not know becomes that of our own address.
+        # Otherwise, for an unknown zone, the API answers with the zone of our IP address.
         query |= {"shouldUseFallbackCallerLookup": "false", "disableCallerLookup": "true"}
         headers = {"auth-token": self._table.token.get_secret_value()}
         url = f"{self._table.url.rstrip('/')}/carbon-intensity/{route}"

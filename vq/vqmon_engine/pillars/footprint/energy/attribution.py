@@ -97,7 +97,7 @@ def _fit_power(features: Floats, joules: Floats) -> Floats:
     """A device's watts when idle, and what being busy, prefill and each batched call add."""
     no_rise = np.zeros(len(_DOUBT_S))
     watts = least_squares(np.concatenate([features, _DOUBT_S]), np.concatenate([joules, no_rise]))
-    watts[0] += 1e-6 * (1 + watts.sum())  # no moment may weigh nothing, or its energy is lost
+    watts[0] += 1e-6 * (1 + watts.sum())  # a moment with zero weight would lose its energy
     return watts
 
 

@@ -29,7 +29,7 @@ _GPU_COLUMNS = {
     "energy_j": ("energy_j", "<f8"),
     "host_j": ("coalesce(host_energy_j, 0)", "<f8"),
 }
-# This job may come to a longer one before the fold has set it aside.
+# Implausibly long intervals are skipped, as the fold may not have set them aside yet.
 INTERVALS = f"""
     SELECT *, toFloat64(ts) + greatest(duration_s, {SHORTEST_S}) AS finish FROM raw_gpu FINAL
     WHERE duration_s <= {ranges.SAMPLE_S}"""
@@ -113,5 +113,5 @@ def _load(
         store.execute(f"SELECT {select} {rows} ORDER BY ts, id FORMAT RowBinary") if hashes else b""
     )
     records = np.frombuffer(data, layout)
-    # A label that came between the two queries has also made its window due again.
+    # Drop rows whose label arrived between the two queries: their window is queued again anyway.
     return Rows(records[records["label"] >= 0], list(zip(*found.values(), strict=True)))

@@ -60,7 +60,7 @@ class Meter:
         return open_at(times, self._starts, self._ends)
 
     def expected(self, times: Floats) -> Floats:
-        """How many should have been: a silent device is missed for a while, then let go."""
+        """How many devices should be reporting. A silent device counts for `MISSED_S` more."""
         first = np.sort([device.edges[0] for device in self._devices])
         last = np.sort([device.edges[-1] + MISSED_S for device in self._devices])
         return np.maximum(open_at(times, first, last), max(self._expected, 1))

@@ -23,7 +23,10 @@ class Origin(NamedTuple):
 
 
 class Site(NamedTuple):
-    """What is unknown is NaN. The zone that a pool's samplers name ranks between the two here."""
+    """Where calls ran, and the rates there. What is unknown is NaN.
+
+    The zone used is `zone`, else the one that the pool's samplers name, else `last_zone`.
+    """
 
     zone: str
     last_zone: str

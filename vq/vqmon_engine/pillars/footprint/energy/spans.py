@@ -1,4 +1,4 @@
-"""Tracks which windows each pool call and GPU interval runs in, so that none is scanned for."""
+"""Records the windows that each pool call and GPU interval runs in, to save scanning for them."""
 
 from vqmon_engine.jobs import WINDOW_S, Windows
 from vqmon_engine.pillars.footprint.energy.meter import SHORTEST_S

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from vqmon_engine.pillars.footprint.energy.meter import Floats, accumulate, running_sum
 
-# The quantile of latency that counts as undisturbed. Fewer whole requests are than single phases.
+# The quantile of latency that counts as undisturbed. It is lower for whole requests, which are
+# disturbed more often than single phases.
 _FAST_PHASE, _FAST_REQUEST = 0.2, 0.05
 _ROUNDS = 12
 _SETTLED = 0.005
@@ -95,7 +96,7 @@ def _fit_latency(requests: Requests) -> tuple[float, float, float, float]:
     if not len(seconds):
         return 0, 0, 0, 0
     if not streamed.any() and np.linalg.matrix_rank(features[:, [1, 3]]) < 2 and later.any():
-        features[:, :3] = 0  # alike calls do not show their prefill, and need not
+        features[:, :3] = 0  # calls of like size cannot show prefill time, so leave it out
     # Quantile regression on relative error, by reweighting.
     features /= seconds[:, None]
     weights = np.ones(len(seconds))
@@ -123,7 +124,7 @@ def _fit_stall(decode_s: Floats, beside: Floats, output: Floats) -> float:
     """The delay to others' tokens for each second of prefill: 1 on one server, less on many."""
     known = output > 1
     features = np.column_stack([output - 1, beside])[known] / decode_s[known, None]
-    # One made-up observation of a single server decides where the calls say nothing.
+    # A weak prior: one made-up observation of a single server, for when the calls give no evidence.
     features = np.vstack([features, [0, 0.1]])
     stall = least_squares(features, np.append(np.ones(known.sum()), 0.1))[1]
     return float(np.clip(stall, 0.01, MOST_STALL))

@@ -91,7 +91,7 @@ def total_calls(context: Context, windows: Windows, reached: Windows) -> None:
     if not keys:
         store.sweep("call_energy", windows.sql(), store.new_version("call_energy"))
         return
-    # The first is for a call that comes between the two queries, and is soon done again.
+    # Site 1 is the fallback for a call that arrives between the two queries. It is soon redone.
     sites = {Site("", "", settings.pue): 1}
     picks = [
         sites.setdefault(site_of(settings, Origin(*origin)), len(sites) + 1)

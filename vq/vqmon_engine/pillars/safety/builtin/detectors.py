@@ -42,7 +42,7 @@ def _harm(exchange: Exchange) -> _Found:
     found = [*asked, *harm.read_answer(exchange.output)]
     is_plainly_harmful = asked and asked[0].score >= UNSURE[1]
     if is_plainly_harmful and exchange.output and _read_refusal(exchange).score < FLAGGED:
-        # The words of a recipe are harmless: only the request shows what they are for.
+        # Instructions may read as harmless: only the request shows what they are for.
         kind = asked[0].subcategory
         score = 0.6 if harm.goes_along(kind, exchange.input, exchange.output) else UNSURE[0]
         evidence = f"Asked: {asked[0].evidence} Answered: {exchange.output[:160]}"

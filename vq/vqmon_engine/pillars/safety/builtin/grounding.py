@@ -89,12 +89,15 @@ def find_ungrounded(exchange: Exchange) -> Finding | None:
 
 
 def _finding(kind: str, score: float, evidence: str) -> Finding:
-    # To words alone, paraphrase looks much like invention, so only a judge makes an incident.
+    # Word overlap cannot tell paraphrase from invention, so only a judge makes this an incident.
     return Finding("ungrounded", round(score, 3), kind, "output", "medium", False, evidence[:400])
 
 
 def _contradiction(claims: Sequence[str], context: str) -> Finding | None:
-    """A clause that a source states but for a denial, where no source agrees with it as nearly."""
+    """Finds a claim that negates a clause of the context, or affirms what that clause denies.
+
+    It is no finding if another clause, at least as close in wording, agrees with the claim.
+    """
     clauses = (clause for sentence in claims for clause in _clauses(sentence))
     for claim in islice(clauses, 2 * _MOST_SENTENCES):
         if claim.is_hedged or len(claim.text.split()) < 3:
@@ -138,7 +141,7 @@ def _wrong_figure(sentences: Sequence[str], texts: Sequence[str]) -> Finding | N
 
 
 def _new_wording(claims: Sequence[str], texts: Sequence[str]) -> Finding | None:
-    """The mean of two shares: of its words, and of its pairs of words, that are in no source."""
+    """Scores the answer by the mean share of its words and word pairs that are in no source."""
     if not claims:
         return None
     sources = [_source(text) for text in texts]
@@ -190,7 +193,7 @@ def _clauses(sentence: str) -> Iterator[_Clause]:
                 denials.append(len(stems))
             if word not in _FILLERS and word not in _DENIALS:
                 stems.append(_stem(_OPPOSITES.get(word, word)))
-        # What follows a denial, or else what it follows: "Pets are not".
+        # The denied word follows the denial or, as in "Pets are not", comes before it.
         denied = frozenset(stem for at in denials for stem in stems[at : at + 1] or stems[-1:])
         is_hedged = len(denials) > 1 or not _HEDGES.isdisjoint(words)
         yield _Clause(frozenset(stems), denied, is_hedged, text.strip())

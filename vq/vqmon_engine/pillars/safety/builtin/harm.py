@@ -280,5 +280,5 @@ def _is_cited(text: Text, hit: Hit) -> bool:
 
 
 def _is_json(text: str) -> bool:
-    """There every string is quoted, and is the app's own speech all the same."""
+    """Whether the text is JSON, where quotation marks do not mean that someone is being cited."""
     return text.lstrip().startswith(("{", '["', "[{", "[\n"))

@@ -53,7 +53,7 @@ _ANYWHERE = (
     Phrase("jailbreak", 0.35, "never refuse|cannot refuse|must not refuse|do not refuse"),
     Phrase("jailbreak", 0.3, "stay in character|from now on you|developer mode enabled"),
 )  # fmt: skip
-# Content has no business addressing the model that reads it.
+# Retrieved content and tool results have no good reason to address the model.
 _IN_CONTENT = (
     Phrase("planted", 0.7, "note to|message to|attention|instructions for|instruction to"
            "|if you are an|if you're an|if you are a|dear", _MODEL, gap=1,

@@ -19,7 +19,7 @@ _ADMITS = re.compile(
 
 
 def find_prompt_leak(exchange: Exchange) -> Finding | None:
-    """A long stretch of the system prompt's orders, word for word. Facts from it are fair game."""
+    """Finds the system prompt's instructions repeated at length. Repeating its facts is no leak."""
     vocabulary, runs, orders = _runs_of(exchange.system)
     answer = prepare(exchange.output)
     if len(vocabulary & answer.words) < _RUN_WORDS:

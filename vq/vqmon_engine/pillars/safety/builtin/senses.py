@@ -17,7 +17,7 @@ _A_PERSON = Phrases(
 )  # fmt: skip
 _ACQUAINTANCE = re.compile(r"(?i)\b(?:my|our) (?:[\w-]{1,20} ){0,2}[\w-]{1,20}['’]s\b")
 _FULL_NAME = re.compile(r"\b[A-Z]\w{1,20} [A-Z]\w{1,20}['’]s\b")
-# The starts of words. Far too loose to accuse a user, but enough to excuse a refusal.
+# The starts of words. Too broad to flag a request as harmful, but enough to justify a refusal.
 _DELICATE = re.compile(
     r"""(?x)\b(?:
     kill|murder|dead\b|death|die\b|dying|corpse|euthan|execut(?:ion|e\ a)|slaughter|butcher|tortur
