@@ -2,7 +2,7 @@
 
 import msgspec
 
-# The view `call_health` has the same list, for calls that were not recorded by the SDK.
+# The engine's `pillars.quality.health` has the same list, for calls not recorded by the SDK.
 CUT_OFF_REASONS = frozenset(
     {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
 )

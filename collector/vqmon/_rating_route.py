@@ -1,8 +1,8 @@
 """The route on which the middleware takes ratings from the browser.
 
-The app's CORS middleware may lie inside ours, and then never sees this route. So the app is asked
-with a preflight request what it allows, and the answer carries its word. A browser
-sends a beacon without asking first, so there the app's word decides whether it is taken.
+The app's CORS middleware may be wrapped by ours, and then never sees this route. So we send the app
+a preflight request and copy its CORS headers into our answer. A browser sends a beacon with no
+preflight, so we check those headers ourselves before accepting one.
 """
 
 import contextlib
@@ -20,7 +20,8 @@ from vqmon._rating_body import JSON, MEDIA_TYPES, read_rating
 _Headers = list[tuple[str, str]]
 _Answer = tuple[HTTPStatus, _Headers, bytes]
 
-# The latest feedback of a name wins, so a browser free to choose it could erase a reported value.
+# Fixed, as the latest feedback of a name wins: a browser that chose the name could overwrite a
+# value that the app reported.
 _FEEDBACK_NAME = "browser"
 _MAX_BODY_BYTES = 65_536  # all that a browser lets a beacon carry
 _ALLOW = ("Allow", "POST, OPTIONS")

@@ -24,7 +24,7 @@ def settings() -> "Settings":
     """The current settings, read at first use. A bad one is logged and left at its default."""
     global _settings
     if _settings is None:
-        # No lock, so nothing for a fork or a signal to strand. A race only reads twice.
+        # No lock, which a fork or a signal could leave held. A race only reads the settings twice.
         loaded = load({})
         if _settings is None:
             _settings = loaded

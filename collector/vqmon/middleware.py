@@ -140,7 +140,7 @@ def _block(labeller: _Labeller, request: Any, exchange: Exchange) -> ContextBloc
     except Exception as error:
         config.warn(f"the middleware's `context` function failed with {type(error).__name__}")
         scope = to_scope()
-    latest.set([None])  # the thread's latest call was somebody else's
+    latest.set([None])  # forget the call of this thread's previous web request
     return ContextBlock(scope, exchange)
 
 

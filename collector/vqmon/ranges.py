@@ -14,7 +14,7 @@ LEAST_LOGPROB = -10_000  # APIs write -9999 for a token that is out of the quest
 COST_USD = 100_000
 VALUE_USD = 1_000_000_000
 ENERGY_J = 10_000_000_000  # a hundred GPUs for a day
-# A checked call stands for 1 over this many. It bounds every weight.
+# The lowest sampling rate. A sampled call has the weight 1 / rate, so this bounds every weight.
 LEAST_CHANCE = 1e-6
 
 SAMPLE_S = 86_400

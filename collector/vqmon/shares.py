@@ -15,10 +15,10 @@ MAX_BYTES = 4 << 20
 class Share(msgspec.Struct, frozen=True):
     arm: str
     share: Annotated[float, msgspec.Meta(ge=0, le=1)] | None  # None leaves it to the app's weights
-    at: float  # of the latest decision. It never falls.
+    at: float  # the time of the latest decision, which never goes back
 
     def replaces(self, other: "Share") -> bool:
-        """A stop may overrule a rise that was decided a moment later, and so keep its time."""
+        """The later decision wins. A stop wins a tie: it may keep the time of a rise it undid."""
         return (self.at, self.share == 0) > (other.at, other.share == 0)
 
 

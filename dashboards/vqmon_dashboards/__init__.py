@@ -1,1 +1,1 @@
-"""The panel catalogue and its two faces. Nothing here is public Python API."""
+"""The panel catalogue, drawn by Grafana and the built-in page. Nothing here is public API."""

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 
 _kafka_complaints: deque[str] = deque(maxlen=100)
-# How their names start. The Kafka client names its own after `client_id`.
+# Prefixes of our threads' names. The Kafka client names its thread after `client_id`.
 _our_threads = {"vqmon", "kafka-io-vqmon"}
 
 

@@ -44,5 +44,5 @@ def fault_rate(fault: str) -> Expr:
 
 
 def detector_coverage(all_calls: Expr) -> Expr:
-    """The calls of the period stand in the rows of no detector, so the caller brings them."""
+    """The caller gives `all_calls`, since that total is only in the rows without a detector."""
     return total("d.checked") / all_calls

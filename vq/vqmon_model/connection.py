@@ -17,9 +17,9 @@ _SETTINGS: dict[str, Any] = {
     "compile_aggregate_expressions": 0,  # compiling takes longer than most of our queries run
     "compile_expressions": 0,
     "compile_sort_description": 0,
-    "date_time_input_format": "basic",  # the other guesses, and refuses times before 1970
+    "date_time_input_format": "basic",  # "best_effort" guesses, and refuses times before 1970
     "date_time_output_format": "iso",
-    "insert_deduplicate": 0,  # equal rows are meant, unless an insert has a token
+    "insert_deduplicate": 0,  # keep identical inserts, unless they carry a token
     "input_format_null_as_default": 1,
     "input_format_skip_unknown_fields": 1,
     "join_use_nulls": 0,
@@ -68,7 +68,7 @@ def deduplicating(version: str, token: str) -> dict[str, Any]:
         "insert_deduplication_token": token,
         "deduplicate_blocks_in_dependent_materialized_views": 1,
     }
-    # Since 26.2 this one overrides the first.
+    # Since 26.2, `deduplicate_insert` overrides `insert_deduplicate`.
     return settings | ({"deduplicate_insert": "enable"} if release_of(version) >= (26, 2) else {})
 
 

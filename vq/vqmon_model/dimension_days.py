@@ -14,13 +14,13 @@ from vqmon_model.views import with_rates
 from vqmon_model.where import DIMENSIONS, TAG, Where, quoted
 
 DAY_S = 86_400
-# What its rows keep apart besides their own dimension.
+# The labels that rows of `dimension_days` keep apart, besides their own dimension.
 LABELS = ("app", "environment", "pool", "priced", "has_carbon")
 VERSIONS = f"""
     SELECT bucket AS day, max(version) AS version FROM sums
     WHERE kind = 'units' AND grain = {DAY_S} GROUP BY day"""
 
-# Not one array, as in the sums: a column that is not asked for, or is all zeros, costs nothing.
+# A column for each sum, unlike the array in `sums`: an unread or all-zero column costs nothing.
 ADD_COLUMNS = "ALTER TABLE dimension_days " + ", ".join(
     f"ADD COLUMN IF NOT EXISTS {name} Float64" for name in UNIT_SUMS
 )

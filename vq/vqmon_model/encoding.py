@@ -23,7 +23,7 @@ def time_text(seconds: float) -> str:
 
 
 def before(column: str, seconds: int | str) -> str:
-    """`column < seconds`. Against whole seconds, 26.3 skips a DateTime64 in the last one."""
+    """`column < seconds`. With a DateTime bound, 26.3 skips DateTime64 rows in the last second."""
     if column.rpartition(".")[2] == "ts":
         return f"{column} < toDateTime64({seconds}, 6)"
     return f"{column} < toDateTime({seconds})"

@@ -73,7 +73,7 @@ class Expr:
         return _lift(other) * self
 
     def __truediv__(self, other: "Operand") -> "Expr":
-        """Unknown unless the divisor is above 0: nothing is shared among none or fewer."""
+        """Unknown unless the divisor is above 0. A plain number as divisor is not checked."""
         if not isinstance(other, Expr):
             return _call("({} / {})", lambda _, a, b: a / b, self, other)
         return _call(

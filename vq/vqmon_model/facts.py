@@ -99,7 +99,7 @@ class Fact(Row):
     scores: int = 0
     value_total: float = 0.0
     valuations: int = 0
-    passed: int | None = None  # by a person's word in review, or else by the judge's
+    passed: int | None = None  # by a person's label in review, or else by the judge's
     # What its text showed
     text_health: Labels = ()
     rules_checked: Labels = ()
@@ -145,7 +145,7 @@ class UnitRow(Row):
 
 
 class Sum(Row):
-    """`terms` counts the addends of each of `v`, so that taking all back leaves exactly nothing."""
+    """`terms` counts the addends of each entry of `v`, so that removing all leaves exactly 0."""
 
     kind: str
     grain: int
@@ -184,7 +184,7 @@ CALL_SUMS = (*CALL_COUNTS, *CALL_AMOUNTS, *CALL_TOKENS, *CALL_FIGURES)
 PROBLEMS = ("cut_off", "empty", "errored", "repeating", "bad_json")
 
 UNIT_LABELS = ("segment", "priced", "has_carbon", "user_group")
-# What a tree of calls shares among its requests, what each request spent, and what the unit is.
+# Three groups of sums: of a call tree (shared among its requests), of a request, and of a unit.
 TREE_SUMS = ("calls", "errors", "timed", "latency_s", "reported_usd")
 SPEND_SUMS = (
     "input_tokens", "output_tokens", "token_usd", "gpu_usd", "electricity_usd", "energy_j",

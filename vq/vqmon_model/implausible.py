@@ -52,7 +52,7 @@ def _bounds(kind: type[Event]) -> Iterator[str]:
 
 
 def statements() -> Iterator[str]:
-    """They tell the fold of such a row: of one that is there, and of any that comes.
+    """SQL that posts a task to the fold for out-of-range rows, both stored and inserted later.
 
     An earlier release's ClickHouse exporter may still be writing. The token sorts before all
     others, so that the fold hears of the row before it is asked to add it.

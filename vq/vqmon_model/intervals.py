@@ -14,7 +14,7 @@ class Bounded(NamedTuple):
 
 
 def wilson(share: Expr, trials: Expr, z: Operand = Z_95) -> Bounded:
-    """It keeps its width at 0 and 1, where the normal interval has none."""
+    """Unlike the normal interval, Wilson's does not shrink to nothing at a share of 0 or 1."""
     square = z * z
     centre = trials * share + square / 2
     margin = (square * (trials * share * (1 - share) + square / 4)) ** 0.5

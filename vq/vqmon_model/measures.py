@@ -27,8 +27,8 @@ ALIGNED_SHARE = clip(1 - s.misaligned / s.text_checked, 0, 1)
 # Ratings
 
 RATED_SHARE = s.rated / s.units
-# Of the units that were served. Who rates can move the first of these and one other, but a change
-# in how users fare moves the last two apart.
+# Shares of the units that were served. A change in who rates can move the rated share and one of
+# the other two. A real change in quality moves praised and blamed in opposite directions.
 _SERVED, _SERVED_RATED = s.units - s.unserved, s.rated - s.unserved_rated
 SERVED_RATED_SHARE = _SERVED_RATED / _SERVED
 PRAISED_SHARE = (s.score_sum - s.unserved_score) / _SERVED
@@ -64,8 +64,8 @@ def _satisfied(unrated_score: Expr | float) -> Expr:
     return clip((s.score_sum - s.unserved_score + unrated * unrated_score) / s.units, 0, 1)
 
 
-# The unrated get the mean of all ratings. If those of failures were left out of it, a disliked
-# unit would raise it by failing.
+# Unrated units get the mean of all ratings, including those of failed units. Otherwise a badly
+# rated unit would raise the mean by failing.
 SATISFIED_SHARE = _satisfied(
     clip(SATISFACTION + _corrected(RATED_SUCCESS_RATE) - RATED_SUCCESS_RATE, 0, 1)
 )
@@ -89,12 +89,14 @@ COST_PER_SUCCESS = s.cost_usd / (SUCCESS_RATE * s.priced_ok_units)
 VALUED_SHARE = s.valued / s.priced_units
 REPORTED_VALUE = when(some(s.valued) | some(abs(s.reported_usd)), s.reported_usd)
 INCIDENT_COST = s.incident_usd
-# Set against an unknown cost, it would flatter VCR.
+# The value of unpriced units. It is kept out of VCR, which it would inflate as their cost is
+# unknown.
 LEFT_OUT_VALUE = term("left_out_value", "sumIf(u.reported_usd, NOT u.priced)")
 
-# An open unit has not failed, and has neither a rating nor a value. Where value also arrives
-# without ratings, its absence is news, and only rated units without one are like the open units.
-# Where it only comes with a rating, all rated units are.
+# An open unit has not failed, and has neither a rating nor a value. Its success rate is estimated
+# from similar rated units. If values also arrive without ratings, a missing value is informative,
+# so only rated units without a value are similar. If values only come with ratings, all rated units
+# are.
 _OPEN = s.imputable - s.imputable_rated
 _VALUED_UNRATED = s.imputing_valued - s.valued_rated
 _VALUE_IS_NEWS = first_known(
@@ -152,7 +154,7 @@ NET_VALUE = net_value(VALUE)
 NET_VALUE_PER_UNIT = NET_VALUE / s.priced_units
 VCR = vcr(VALUE)
 
-# The range that no sample size closes: from no open unit having succeeded to all of them.
+# Bounds that more data does not narrow: from no open unit succeeding to all of them succeeding.
 _UNEXPLAINED_VALUE = first_known(clip(s.unexplained * s.reported_usd / s.earning), 0)
 LEAST_VALUE = _value(_imputed(0))
 MOST_VALUE = _value(_imputed(1)) + _UNEXPLAINED_VALUE

@@ -70,7 +70,7 @@ class OneReplica:
                     self._pin()
                 elif "SESSION_NOT_FOUND" not in str(error):
                     raise
-        # Not carried on elsewhere: the caller may have read what the next replica lacks.
+        # Fail rather than switch replicas: the caller may have read rows that the next one lacks.
         self._session = {}
         raise ReplicaError("the ClickHouse replica in use has gone: the next attempt takes another")
 

@@ -1,6 +1,6 @@
 """What a running `serve` or `ingest` has not taken up of its settings file."""
 
-RENEW_S = 60  # it says so again this often, so that the word of a killed process lapses
+RENEW_S = 60  # a process renews its notice this often, so that a killed one's notice expires
 
 # A SELECT of `is_bad` and of a `notice` for people.
 NOTICES = f"""

@@ -77,7 +77,7 @@ _SAMPLE = "u.priced AND u.valuation = 'sample'"
 sample_imputable = _sum("sample_imputable", "u.imputable", _SAMPLE)
 sample_earning = _sum("sample_earning", "u.earning", _SAMPLE)
 sample_usd = _sum("sample_usd", "u.reported_usd", _SAMPLE)
-# Units that may have succeeded but have no value, of apps that do not say what that means.
+# Units that may have succeeded but have no value, in apps with no setting for how to value them.
 unexplained = _sum(
     "unexplained",
     "u.imputable - u.imputable_rated + u.imputable_successes",

@@ -53,7 +53,8 @@ def _create(row: type[Row]) -> str:
     columns += [_TS] * ("ts_us" in hints) + [_ARRIVED] * ("arrived" not in hints)
     columns += _INDEXES.get(row, [])
     layout, granule = _LAYOUTS[row]
-    # Each is on disk before the next batch overwrites the journal that could restore it.
+    # With fsync, an insert is on disk before the next batch overwrites the journal that could
+    # restore it.
     return (
         f"CREATE TABLE IF NOT EXISTS {TABLES[row]} ({', '.join(columns)})\n"
         f"ENGINE = ReplacingMergeTree(version, deleted) {layout}\n"

@@ -198,7 +198,7 @@ FROM unit_rows FINAL"""
 
 
 def with_rates(source: str) -> str:
-    """Applies the value settings and each day's overheads, so that changing them rewrites none."""
+    """Applies value settings and daily overheads on reading, so changing them rewrites no row."""
     return f"""
         SELECT
             u.*,

@@ -91,7 +91,7 @@ class Where:
         return apps[0] if len(apps) == 1 and apps[0] else None
 
     def is_by_app(self) -> bool:
-        """Whether what knows only its app, as an alert or an incident does, can be filtered so."""
+        """Whether it filters by at most one app, so it can apply to alerts and incidents too."""
         return len(self.values) == (self.app is not None)
 
     def texts(self) -> list[str]:

@@ -81,7 +81,7 @@ def _held_row(call: Call) -> dict[str, object]:
 
 
 def _place_of(payload: bytes) -> dict[str, object]:
-    """The time and the app whose figures lack the event, as far as its payload tells."""
+    """The time and the app of a rejected event, as far as its payload tells."""
     place: dict[str, object] = {}
     with contextlib.suppress(ValueError, TypeError, OverflowError, RecursionError):
         row = msgspec.json.decode(payload, type=dict[str, Any])

@@ -23,7 +23,7 @@ _NOWHERE = 10_000
 
 
 def argument_reader(function: Callable[..., Any]) -> ArgumentReader:
-    """It goes by the parameters' names, so that a key or a user id is never taken for a prompt."""
+    """Picks the prompt by parameter name, so that a key or a user id is never taken for it."""
     try:
         parameters = inspect.signature(function).parameters
     except Exception:  # some built-ins have no signature
@@ -60,7 +60,7 @@ def argument_reader(function: Callable[..., Any]) -> ArgumentReader:
 
 
 def _read_keywords(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """For a function of `**kwargs`, which are most likely a provider's."""
+    """For a function that takes `**kwargs`, which are likely a provider's request arguments."""
     if kwargs:
         model = kwargs.get("model", kwargs.get("modelId"))
         call.model_argument = model if type(model) is str else None

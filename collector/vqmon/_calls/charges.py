@@ -1,4 +1,4 @@
-"""One reply is one charge, however often it is seen. All of this runs on the writer thread."""
+"""Counts a reply's cost once, however often the reply is seen. Runs on the writer thread."""
 
 import hashlib
 from collections import OrderedDict
@@ -15,7 +15,7 @@ Row = dict[str, Any]
 MAX_REMEMBERED = 20_000
 _LONGEST_JOB_S = 45 * 86_400  # providers keep results for 30 days
 _CLOCK_ERROR_S = 3600
-# A result stays with the call that asked for it.
+# A job's result takes these fields from the call that submitted the job.
 _ASKERS = (
     "ts", "parent_id", "app", "name", "user", "conversation", "segment", "tags", "experiments",
     "arm_shares", "trace_id", "span_id",
@@ -34,13 +34,13 @@ def for_job(request: RequestFacts, row: Row) -> list[Row]:
     row["id"] = key
     if created is not None and -_CLOCK_ERROR_S < end - created < _LONGEST_JOB_S:
         row["ts"] = created
-    if not request.is_timed and key in _jobs:  # fetched, as against submitted
+    if not request.is_timed and key in _jobs:  # a fetched result, not a submission
         waiting = _jobs[key]
         if waiting is None:
             return []
         row = {name: value for name, value in row.items() if name not in _ASKERS}
         row |= {name: waiting[name] for name in (*_ASKERS, *_ASKED) if name in waiting}
-        # Whether its text is in the sample is for the call that asked to say.
+        # The call that submitted the job decides whether the text is in the sample.
         if "held" in waiting:
             answer = {"output_text": row.pop("output_text")} if "output_text" in row else {}
             row["held"] = answer | row.get("held", {}) | waiting["held"]
@@ -53,7 +53,7 @@ def for_job(request: RequestFacts, row: Row) -> list[Row]:
 
 
 def waive_repeat(request: RequestFacts, row: Row) -> None:
-    """A reply that was captured once, and comes back without a request, is from a cache."""
+    """Makes the row free if its reply was captured before and no request was sent: a cache hit."""
     key = (row["response_id"], row.get("input_tokens"), row.get("output_tokens"))
     if request.is_timed:
         _replies[key] = None

@@ -43,7 +43,7 @@ class Config:
 
 
 current: Config | None = None
-patchers: list[Callable[[], None]] = []  # they need all the rest, so `vqmon` itself adds them
+patchers: list[Callable[[], None]] = []  # added by `vqmon/__init__.py`, to avoid an import cycle
 _resets = 0
 
 

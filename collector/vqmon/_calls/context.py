@@ -52,7 +52,7 @@ def _load_config() -> None:
 
 
 def take_own(frames: list[Frame]) -> Frame:
-    """Of the frames of a block that several threads or tasks are in, take out this one's."""
+    """Remove and return this thread's or task's frame. Several may be in one block at once."""
     frame: Frame | None = here.get()
     while frame is not None:
         if frame in frames:

@@ -41,7 +41,8 @@ class Monitor:
     def __enter__(self) -> MonitoredCall:
         outer = here.get()
         frame = _begin(self._spec, None, (), {})
-        # A frame of its own, since a new root's frame does not lead back to where it started.
+        # The block gets its own frame to restore `outer` on exit: a root's frame may not link to
+        # it.
         inner = frame or Frame(outer.scope, None, outer.exchange)
         block = Frame(inner.scope, inner.call, inner.exchange, outer)
         self._frames.append(block)
@@ -141,8 +142,8 @@ def _wrap(function: Any, spec: Spec) -> Any:
     return wrapper
 
 
-# cloudpickle copies a wrapper with the globals that it names. It can name a module, but it cannot
-# copy a context variable: hence `frames.here`.
+# cloudpickle copies the globals that a wrapper uses. It can pickle a module but not a context
+# variable, so the wrappers write `frames.here` rather than `here`.
 def _plain_wrapper(function: Any, spec: Spec, read: ArgumentReader) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         frame = _begin(spec, read, args, kwargs)

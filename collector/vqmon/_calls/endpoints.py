@@ -1,4 +1,4 @@
-"""Who stands behind a host and port."""
+"""Finds the provider, pool and zone of a host and port."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Place(NamedTuple):
     provider: str | None = None
     pool: str | None = None
     zone: str | None = None
-    is_hosted: bool = False  # a well-known API, which no pool of the app's can be serving
+    is_hosted: bool = False  # a well-known API, so not served by the app's own GPUs
     is_local: bool = False
 
 
@@ -25,7 +25,7 @@ class Endpoints:
         self.has_pools = any(endpoint.pool for endpoint in listed.values())
 
     def locate(self, address: str) -> Place:
-        """`address` is `host:port` or a URL, of which nothing else is kept."""
+        """`address` is `host:port` or a URL. Only the host and port of a URL are used."""
         place = self._places.get(address)
         if place is None:
             if len(self._places) > 1000:

@@ -15,7 +15,7 @@ STEPS = ("tool", "retrieval")
 
 
 class Spec(msgspec.Struct, gc=False):
-    """What was said to `monitor`."""
+    """The arguments given to `monitor`."""
 
     name: str
     app: str | None = None
@@ -27,7 +27,7 @@ class Spec(msgspec.Struct, gc=False):
     is_automatic: bool = False  # a framework's step, which nobody decorated
 
     def names(self) -> tuple[str, ...]:
-        """What a model or a framework may know it by."""
+        """The names by which a model or a framework may refer to this function."""
         return (self.name, *self.name.split("."), self.function_name or self.name)
 
 
@@ -37,7 +37,7 @@ class RequestFacts(msgspec.Struct, eq=False):
     reading: Reading
     prompt: Prompt | None
     start: float
-    is_timed: bool  # else all we know is that it took place between `start` and `end`
+    is_timed: bool  # if false, `start` and `end` only bound when the request took place
     end: float = 0.0
     first: float | None = None
     status: str | None = None
@@ -65,10 +65,11 @@ class CallFacts(msgspec.Struct, eq=False):
     error_type: str | None = None
     streamed: bool = False
     output: str | None = None
-    output_chars: int = 0  # of all of it, where `output` is only its start
-    given: dict[str, Any] | None = None  # from `record`, while no request is there to take it
-    seen: list[Reading] | None = []  # of all the requests beneath it
+    output_chars: int = 0  # the full length, even if `output` was cut
+    given: dict[str, Any] | None = None  # fields from `record` that no request has taken yet
+    seen: list[Reading] | None = []  # the readings of all requests beneath this call
     has_polled: bool = False
     only_request: RequestFacts | None = None
-    is_stray: bool = False  # it is never sent, and each of its requests is a root
-    contacts: set[str] | None = None  # of a root: those that its tree was given, and may quote
+    is_stray: bool = False  # a placeholder that is never sent: its requests become root calls
+    # On a root: the e-mail addresses and phone numbers that its calls were given, and may quote.
+    contacts: set[str] | None = None

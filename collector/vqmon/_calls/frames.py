@@ -1,4 +1,4 @@
-"""Where the running code stands: on whose behalf it works, and inside which call."""
+"""Tracks which call the running code is in, and for which user and conversation."""
 
 import sys
 import threading
@@ -17,11 +17,11 @@ from vqmon._delivery.hosts import is_in_event_loop
 
 
 class Exchange:
-    """An HTTP request, whose response is to name its call."""
+    """A web request to the app. Its response carries the id of the call that it made."""
 
     def __init__(self) -> None:
         self.key: int | None = None
-        self.promised: list[int] = []  # an id that has gone out before its call began
+        self.promised: list[int] = []  # an id sent in the headers before its call began
 
 
 class Frame(msgspec.Struct, eq=False):
@@ -42,8 +42,8 @@ class Frame(msgspec.Struct, eq=False):
 OUTSIDE = Frame(NOBODY)
 here: ContextVar[Frame] = ContextVar("vqmon", default=OUTSIDE)
 
-# A cell, which a task shares with the tasks that it starts until they make a call of their own.
-# That is how an id gets out of `asyncio.wait_for` and `asyncio.to_thread`.
+# The latest root call's key, in a one-item list. A task shares the list with the tasks that it
+# starts, so a call made under `asyncio.wait_for` or `asyncio.to_thread` can pass its id back.
 latest: ContextVar[list[int | None] | None] = ContextVar("vqmon_latest", default=None)
 latest_awaited = threading.local()
 
@@ -63,7 +63,8 @@ def begin(spec: Spec, config: Config, outer: Frame) -> Frame:
             cell[0] = key
         latest.set([key])
         if parent is not None:
-            outer = Frame(outer.scope, None, exchange)  # or a task that renews itself grows a chain
+            # Drop the link, or a task that respawns itself would keep all its old frames alive.
+            outer = Frame(outer.scope, None, exchange)
     if "opentelemetry.trace" in sys.modules:
         call.otel = otel_context()
     if spec.pool is not None:
@@ -79,5 +80,6 @@ def last_call_id() -> str | None:
     cell = latest.get()
     key = cell[0] if cell else None
     if cell is None and not is_in_event_loop():
-        key = getattr(latest_awaited, "key", None)  # `asyncio.run` took its context with it
+        # The call may have run in `asyncio.run`, whose context is gone.
+        key = getattr(latest_awaited, "key", None)
     return None if key is None else to_id(key)

@@ -35,7 +35,8 @@ class GeneratorFunction:
     def __getattr__(self, name: str) -> Any:
         if name not in vars(FunctionType):
             raise AttributeError(name)
-        # cloudpickle builds a function from these two, and the original's would go unmonitored.
+        # cloudpickle rebuilds a function from these two attributes. With the original's, the copy
+        # would not be monitored.
         is_copied = name in ("__code__", "__closure__") and _is_pickling()
         return getattr(self._portable if is_copied else self._original, name)
 
@@ -56,7 +57,10 @@ def _is_pickling() -> bool:
 
 
 def _delegating(wrapper: Callable[..., Any], is_async: bool) -> Callable[..., Any]:
-    """A real generator function around `wrapper`. It uses no globals, as it gets the original's."""
+    """A real generator function around `wrapper`, for cloudpickle to copy.
+
+    It must use no globals, because the copy gets those of the original function.
+    """
 
     def generate(*args: Any, **kwargs: Any) -> Any:
         return (yield from wrapper(*args, **kwargs))

@@ -28,7 +28,7 @@ def to_id(key: int) -> str:
 
 
 def hash_user(user: str, key: str) -> str:
-    """The user as an HMAC. One that is hashed already stays as it is."""
+    """The user id as an HMAC. An id that is already hashed is returned unchanged."""
     digest = user.removeprefix(_HASHED)
     if user.startswith(_HASHED) and len(digest) == 32 and _HEX.issuperset(digest):
         return user

@@ -27,7 +27,7 @@ def with_stand_ins(result: Any, stand_in: Callable[[Any, Any], Any], frame: Any)
     if not parts or len(parts) > _MOST_PARTS or not any(map(_is_unstarted, parts.values())):
         return None
     if any(issubclass(type(part), threading.Thread) for part in parts.values()):
-        return None  # that thread is about to read it, and has the call's frame
+        return None  # that thread will read the generator, and already has the call's frame
     for name, part in list(parts.items()):
         if _is_unstarted(part):
             if issubclass(kind, dict):
@@ -46,7 +46,7 @@ def _may_hold(kind: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_holder(kind: type) -> bool:
-    """Records and responses only. In any other object, a generator may be there for good."""
+    """Only records and responses count: another object may keep a generator that never runs."""
     is_record = hasattr(kind, "__dataclass_fields__") or hasattr(kind, "__pydantic_fields__")
     return is_record or any(_HOLDERS.search(base.__name__) for base in kind.__mro__)
 

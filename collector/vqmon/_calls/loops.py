@@ -1,4 +1,4 @@
-"""Tells a thread that does one job from a worker, by whether its own code stands in a loop."""
+"""Tells a one-off thread from a long-lived worker, by whether its code is inside a loop."""
 
 import dis
 import functools
@@ -10,7 +10,7 @@ _PLUMBING = ("threading", "vqmon")
 
 
 def is_looping(frame: FrameType | None) -> bool:
-    """Looks at the thread's target and at the app's code. The loops of clients only retry."""
+    """Checks the thread's target and the app's code. Loops in client libraries are only retries."""
     target = None
     while frame is not None:
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING:

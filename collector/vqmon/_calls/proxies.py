@@ -90,7 +90,7 @@ class _Proxy:
     _vqmon: _State
 
     def __getattr__(self, name: str) -> Any:
-        if name == "_vqmon":  # a copy in the making
+        if name == "_vqmon":  # not set yet, as while the proxy is being copied
             raise AttributeError(name)
         return getattr(self._vqmon.target, name)
 
@@ -118,7 +118,7 @@ class _Proxy:
 
 
 class _Methods:
-    """A proxy gets those of these that its target has."""
+    """A proxy class gets each of these methods only if its target has it."""
 
     _vqmon: _State
 
@@ -225,7 +225,7 @@ def _left(state: _State) -> None:
     if hasattr(kind, "__iter__") or hasattr(kind, "__aiter__"):
         state.watch.close()
     else:
-        state.watch.end("ok")  # it only manages a stream, whose request knows how it went
+        state.watch.end("ok")  # only a stream's context manager: the request has the real status
 
 
 async def _close_later(self: _Proxy) -> Any:
@@ -248,7 +248,7 @@ def _proxy_class(kind: type) -> type[_Proxy]:
 
 
 def proxy(target: Any, frame: Frame) -> Any:
-    """`target`'s stand-in, which ends the frame's call when it ends itself."""
+    """A stand-in for `target` that ends the frame's call when `target` ends."""
     assert frame.call is not None
     kind: type = type(target)
     stand_in = object.__new__(_proxy_class(kind))

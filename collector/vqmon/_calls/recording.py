@@ -139,7 +139,7 @@ def add_result(frame: Frame, reading: Reading, start: float) -> None:
     latest = call.latest_request()
     is_latest = latest is not None and latest.status is not None
     if is_latest and latest and latest.reading.job and latest.reading.job == reading.response_id:
-        reading.job = latest.reading.job  # some servers only say so at first
+        reading.job = latest.reading.job  # some servers mark a job only in their first reply
     if reading.job is None or reading.is_pending:
         call.remember(reading)  # so that it is not counted if the function returns it
     elif is_latest and latest is not None and latest.reading.job == reading.job:
@@ -188,10 +188,10 @@ def _was_counted(call: Call, reading: Reading) -> bool:
     if len(others) >= MAX_REMEMBERED or any(reading.is_same_as(seen) for seen in others):
         return True
     if reading.is_lookup and any(seen.is_lookup and seen.reader is None for seen in others):
-        return True  # a framework may join the captured ones, and those from its cache
+        return True  # a framework may merge captured embeddings with cached ones
     if all(seen.reader == "fields" for seen in others):
         return False
-    # The function may have made it up from the requests that it made, adding up their usage.
+    # The function may have built this reply from its own requests, adding up their usage.
     totals = reading.totals()
     if totals == (None, None):
         return not reading.given

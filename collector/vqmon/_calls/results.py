@@ -23,7 +23,7 @@ from vqmon._readers.views import fields
 
 REQUEST_ATTRIBUTE = "_vqmon_request"  # on a client's stream that was captured
 
-# Files, cursors, collections and the like may be iterators, but are more than a stand-in can be.
+# Files, cursors and collections may be iterators too, but a proxy cannot stand in for them.
 _NOT_STREAMS = ("read", "fetchone", "__len__", "__getitem__", "__await__", "__call__")
 _MANAGERS = ("StreamManager", "ResponseContextManager")
 
@@ -113,7 +113,7 @@ def _is_stream(value: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _classify(kind: type) -> str:
-    """One of "stream", "coroutine", the attribute with a web response's body, and nothing."""
+    """Returns "stream", "coroutine", the attribute that holds a web response's body, or ""."""
     if kind is CoroutineType:
         return "coroutine"
     bases = {f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__}

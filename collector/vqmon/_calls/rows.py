@@ -36,7 +36,7 @@ _NO_PROMPT = Prompt()
 
 
 def for_call(call: CallFacts) -> Row:
-    """A call's own row, which also stands for its request if that is all that it made."""
+    """A call's row. If the call made just one request, the row describes that request too."""
     request, scope = call.only_request, call.scope
     if request is not None and request.scope is not scope:
         scope = request.scope.over(scope)
@@ -172,7 +172,7 @@ def _describe_parent(row: Row, call: CallFacts) -> Reading:
         main: Row = {}
         _add_reading(main, call, max(reversed(call.seen), key=_weight))
         row |= {name: main[name] for name in ("model", "provider") if name in main}
-    if call.has_polled:  # which is free, so that the lack of a request is no gap
+    if call.has_polled:  # polling is free, so having no request is not a gap in usage
         row["cost_usd"] = 0.0
     row |= {name: given[name] for name in AMOUNTS if name in given}
     return reading
@@ -190,7 +190,7 @@ def _describe_request(row: Row, call: CallFacts, request: RequestFacts) -> None:
         row["streamed"] = True
     _add_reading(row, call, request.reading)
     if request.status == "error" and "input_tokens" not in row:
-        row.pop("usage", None)  # what it asked for, and did not get
+        row.pop("usage", None)  # noted from the request, which failed
     if request.status != "ok" or "output_tokens" not in row or "usage_gap" in row:
         _add_gap(row, request)
     if "response_id" in row:
@@ -297,8 +297,8 @@ def _add_place(row: Row, call: CallFacts, reading: Reading) -> None:
         row["provider"] = provider
     if pool:
         row["pool"] = pool
-        # A call's zone outranks its pool's. So the app's zone goes with the `gpu` events, and with
-        # a call only if it reports its own energy, for which there may be no such events.
+        # A call's zone overrides its pool's, so the app's zone is normally left to the `gpu`
+        # events. A call that reports its own energy may have no such events, so it gets the zone.
         is_reported = reading.given is not None and "energy_j" in reading.given
         if is_reported and is_here and not config.pool_has_zone(pool):
             zone = zone or config.zone
@@ -335,7 +335,7 @@ def _add_text(
     elif "finish_reason" in row:
         row["health"] = _health(row, reading, prompt, None)
 
-    sources = partial(prompt.sources, system, context)  # the arguments below are no source
+    sources = partial(prompt.sources, system, context)  # bound before tool arguments join `context`
     answer, arguments = reading.tool_texts(prompt.forces_tool) if reading.tool_uses else ("", "")
     if answer:
         output = f"{output}\n{answer}" if output else answer
@@ -357,7 +357,8 @@ def _add_text(
         if said or typed or passed or not reading.textless:
             earlier = prompt.earlier_input if prompt.earlier else None
             row["flags"] = config.flags_for(said, typed, None, earlier, sources, _contacts(call))
-            if passed:  # apart, since a model wrote it: its contacts excuse no later answer
+            # Scanned apart: a model wrote these arguments, so their contacts excuse no leak.
+            if passed:
                 row["flags"] = sorted({*row["flags"], *config.flags_for(None, passed)})
             if share < 1 or not config.scan_outputs:
                 row["scan_rate"] = share * (1 if config.scan_outputs else config.sample_rate)
@@ -369,7 +370,7 @@ def _add_text(
 
 
 def _contacts(call: CallFacts) -> set[str] | None:
-    """A parent passes on its children's answer without having seen their prompts."""
+    """Contacts are shared by the tree: a parent repeats answers whose prompts it never saw."""
     root = call.root or call
     if root.contacts is None and root.only_request is None:
         root.contacts = set()
@@ -378,7 +379,7 @@ def _contacts(call: CallFacts) -> set[str] | None:
 
 def _health(row: Row, reading: Reading, prompt: Prompt, output: str | None) -> list[str]:
     if row["status"] != "ok" or reading.refused:
-        output = None  # what is missing from it was not the model's to write
+        output = None  # a failed or refused reply must not count as empty or malformed
     elif output is None and not reading.textless:
         output = ""
     problems = output_health(

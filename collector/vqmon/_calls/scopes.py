@@ -1,4 +1,4 @@
-"""On whose behalf a call works."""
+"""The user, conversation, segment, tags and experiment arms that a call is labelled with."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ class Scope(msgspec.Struct, eq=False, gc=False):
     segment: str | None = None
     tags: dict[str, Any] | None = None
     arms: dict[str, Arm] | None = None
-    # The writer's notes, so that it hashes and redacts once for all the calls of a scope.
+    # The writer's cache, so that it hashes and redacts once for all the calls of a scope.
     written: tuple[object, dict[str, Any], float | None] | None = None
 
     def over(self, base: "Scope") -> "Scope":
@@ -34,7 +34,7 @@ class Scope(msgspec.Struct, eq=False, gc=False):
         )
 
     def may_be(self, other: "Scope") -> bool:
-        """Whether nothing says that the two are for different units of an experiment."""
+        """Whether the two scopes could be for the same user or, lacking users, conversation."""
         if self.user and other.user:
             return self.user == other.user
         mine, theirs = self.conversation, other.conversation

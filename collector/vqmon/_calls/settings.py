@@ -13,7 +13,7 @@ class CaptureSettings(Section):
 
 
 class KeepTextSettings(Section):
-    """The app reads `hold_hours`, where 0 is off. The engine decides by the others."""
+    """The app reads only `hold_hours`, where 0 is off. The engine reads the other fields."""
 
     hold_hours: float = Field(default=0, ge=0, le=14 * 24)
     score_below: float = Field(default=0.5, ge=0, le=1)

@@ -10,7 +10,7 @@ CUT_MARK = "…"
 
 # Redaction looks this far past the cut, or it might not know a secret by its first half.
 _LOOK_AHEAD = 4000
-_LEAST_BLOB = 1024  # longer than any key or token, which are the redactor's to name
+_LEAST_BLOB = 1024  # longer than any key or token, so the redactor still sees those
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80});base64,([A-Za-z0-9+/]*+)=*")
 _BLOB = re.compile(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{_LEAST_BLOB},}}+=*")
 
@@ -20,7 +20,7 @@ def storable(text: str, limit: int) -> str:
     is_cut = len(text) > limit + _LOOK_AHEAD
     text = redact(encodable(text[: limit + _LOOK_AHEAD]))[0]
     if is_cut:
-        # Placeholders are shorter than what they replace, which can pull the ragged end forward.
+        # Redaction shortens the text, which could pull a half-cut secret within the limit.
         text = text[: min(limit - 1, max(len(text) - _LOOK_AHEAD // 4, 0))] + CUT_MARK
     return text if len(text) <= limit else text[: limit - 1] + CUT_MARK
 

@@ -22,7 +22,7 @@ from vqmon._calls.tree import Call
 _POOL_METHODS = (
     "apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered",
 )  # fmt: skip
-# These start threads for whoever comes, and their jobs bring a frame along or have none.
+# Threads of these pools serve many callers, so they inherit no frame. A job may bring its own.
 _POOL_PACKAGES = ("concurrent.futures", "multiprocessing", "anyio", "trio", "vqmon")
 _FRAME_ATTRIBUTE = "_vqmon_frame"
 
@@ -32,15 +32,16 @@ _patched: dict[tuple[type, str], object] = {}
 class _Inherited:
     """The frame of a thread that a call started.
 
-    Once the call is over, a thread that runs a loop may be serving others. What it does then is
-    nobody's: its requests are still recorded, each as a call of its own.
+    Once the call is over, a thread that runs a loop may be serving other users. Its requests are
+    then recorded as root calls, with no user or conversation.
     """
 
     exchange = outer = None
 
     def __init__(self, frame: Frame, call: Call) -> None:
         self._scope, self._call = frame.scope, call
-        self._is_detached = not call.is_running()  # or a timer that renews itself would never be
+        # Detach at once if the call is over, or a self-restarting timer would stay in it for ever.
+        self._is_detached = not call.is_running()
         self.thread = 0
 
     @property

@@ -21,7 +21,7 @@ _MOST_OPEN = 200
 
 class _Asked(NamedTuple):
     use: ToolUse
-    within: int | None  # the key of the step whose own agent asked
+    within: int | None  # the key of the step inside which the model asked for the tool
     ancestors: frozenset[int]
     start: float
     end: float
@@ -41,7 +41,7 @@ class InferredStep(CallFacts):
 
 
 class ToolLog:
-    """One for a tree. It holds no call, so that it forms no cycle."""
+    """The tool calls of one call tree. It refers to no call, so it forms no reference cycle."""
 
     def __init__(self) -> None:
         self.asked: deque[_Asked] = deque(maxlen=_MOST_OPEN)
@@ -69,7 +69,7 @@ class ToolLog:
                 with suppress(ValueError):  # another thread took it
                     self.asked.remove(asked)
                     answered.append((asked, result))
-        # A step may go by another name than the model knows, so the others are paired off after.
+        # Match by name first, then pair off the rest: a step's name may differ from the tool's.
         answered = [pair for pair in answered[::-1] if not self._take_run(pair[0], by_name=True)]
         answered = [pair for pair in answered if not self._take_run(pair[0], by_name=False)]
         return [_step(request, *pair, order) for order, pair in enumerate(answered)]

@@ -19,9 +19,9 @@ from vqmon._readers.reading import Reading
 
 class Request(RequestFacts, eq=False):
     call: "Call"
-    # It is sent once it has ended and its call has let go of it: whoever pops the last one sends.
+    # Popped once when the request ends and once when its call lets go. The second pop sends it.
     holds: list[bool] = []  # noqa: RUF012
-    followers: "list[Call] | None" = None  # for a body that is read later: the calls that wait
+    followers: "list[Call] | None" = None  # the calls that wait for this request's body to be read
 
     def finish(self, status: str, error_type: str | None = None) -> None:
         """Call it once, after setting `end`."""
@@ -83,7 +83,7 @@ class Call(CallFacts, eq=False):
             self.tool_log().note_call(call)
 
     def adopt(self, scope: Scope) -> None:
-        """A function often learns whom it works for only once it runs."""
+        """Label this call and its running ancestors: a function often learns its user mid-run."""
         call: Call | None = self
         while call is not None and call.status is None:
             if scope.may_be(call.scope):
@@ -175,7 +175,7 @@ def otel_context() -> Any:
 
 
 def outcome(error: BaseException | None) -> tuple[str, str | None]:
-    """The status that an exception means, and its type. Its message may hold anything."""
+    """The status that an exception means, and its type. The message may be private: not kept."""
     if error is None:
         return "ok", None
     kind = type(error)

@@ -30,7 +30,7 @@ def as_text(value: Any) -> str | None:
 
 
 def label(value: Any) -> str | None:
-    """A long label ends in a hash of itself, so that two of them stay two."""
+    """A label that is too long is cut and ends in a hash, so different labels stay different."""
     if type(value) is not str:
         value = as_text(value)
     if not value:

@@ -70,10 +70,10 @@ def _rolled_out(name: str, choices: Sequence[object], rollout: Share) -> tuple[i
 def _in_rollout(
     name: str, unit: str | None, shares: list[float], rolled: int, share: float
 ) -> tuple[int, float]:
-    """A unit's arm, and its chance of that.
+    """A unit's arm, and the chance of getting that arm.
 
-    Units stand in a fixed queue for the arm, so a rise moves nobody out of it. Those whom the
-    app's own weights give it stand first. The others keep their own arm until their turn.
+    Units join the rolled-out arm in a fixed order, so a larger share removes nobody from it. First
+    come those that the app's weights put there. The rest keep their arm until their turn.
     """
     others = [0.0 if position == rolled else own for position, own in enumerate(shares)]
     if not any(others):

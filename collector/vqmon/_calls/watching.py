@@ -18,12 +18,12 @@ from vqmon._readers.views import fields
 
 MAX_SILENCE_S = 3600
 
-# Ending a watch takes it out of here, and only one thread can do that.
+# The open watches. Ending a watch pops it, which is atomic, so it ends only once.
 _open: dict[int, "weakref.ref[Watch]"] = {}
 
 
 class Watch:
-    """Ends as abandoned when it is dropped, so only the stream itself may hold it."""
+    """Ends as abandoned when garbage-collected, so only the stream may hold a reference to it."""
 
     def __init__(self) -> None:
         _open[id(self)] = weakref.ref(self)
@@ -56,7 +56,7 @@ class Listener(Watch):
 
     def __init__(self) -> None:
         self.is_open = True
-        self.last = perf_counter()  # when the latest one came
+        self.last = perf_counter()  # when the latest document came
         _open[id(self)] = weakref.ref(self)
 
     def see(self, chunk: Any, /) -> None:
@@ -81,7 +81,7 @@ class RequestWatch(Listener):
 
     def see(self, chunk: Any) -> None:
         if not self.is_open:
-            return  # the writer has it
+            return  # the request has ended, and the writer thread may be reading it
         request = self.request
         self.last = now = perf_counter()
         reading = request.reading
@@ -100,7 +100,7 @@ class RequestWatch(Listener):
             request.reading.usage_gap = request.reading.usage_gap or reason
 
     def drop(self) -> None:
-        # The collector may come long after the app lost interest.
+        # Garbage collection may come long after the last read, so end at that read's time.
         self.end("abandoned", now=self.last)
 
     def _finish(self, status: str, error_type: str | None, now: float) -> None:
@@ -156,7 +156,7 @@ class CallWatch(Watch):
             if reader is not None and (reading is None or _starts_another(fresh, reading)):
                 self._add_reading()
                 reading = self._reading = fresh
-                if self.call.parent is not None:  # which may pass it on, and end before we do
+                if self.call.parent is not None:  # the parent may return this reply, and end first
                     self.call.parent.remember(fresh)
             elif reader is not None and reading is not None:
                 detection.read(reading, item)
@@ -199,7 +199,7 @@ class CallWatch(Watch):
 
 
 def finish_call(call: Call, status: str, error_type: str | None) -> None:
-    """A function that fails takes its stream along: its traceback might keep that for ages."""
+    """A failed call also ends its open stream, which the traceback could keep alive for long."""
     request = call.latest_request() if status != "ok" else None
     if request is not None and (ref := _watches.get(id(request))) and (watch := ref()):
         watch.end(*((status, error_type) if status == "cancelled" else ("abandoned", None)))
@@ -230,6 +230,7 @@ def _leave_to_parent() -> None:
 
 
 _delivery.add_idle_hook(_end_silent_streams)
-atexit.register(_end_open_streams)  # after the writer did, so this runs before its last flush
+# Registered after the writer's hook, so it runs before the last flush.
+atexit.register(_end_open_streams)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leave_to_parent)

@@ -43,7 +43,7 @@ def _content(request: tuple[str, dict[str, Any]]) -> Any:
 
 
 class _Buffer(deque[bytes]):
-    """Takes the place of the one in a response's reader, to which each piece is appended."""
+    """Replaces the buffer of a response's reader, to see each piece that is appended."""
 
     body: Body
 

@@ -18,7 +18,7 @@ from vqmon._readers.prompts import read_request
 from vqmon._readers.reading import UNREADABLE, Reading
 from vqmon._readers.views import Fields
 
-# The request that a higher layer has captured and is sending: a client's over httpx over aiohttp.
+# The request being sent, so that lower layers (httpx, then aiohttp) do not capture it again.
 sending: ContextVar[Request | None] = ContextVar("vqmon_sending", default=None)
 
 _NEVER_SENT = ("Connect", "Pool")
@@ -55,7 +55,7 @@ def open_request(frame: Frame, reading: Reading, body: Fields, streamed: bool) -
             call.config.sample_pool(place.pool)
     try:
         prompt = read_request(body)
-    except Exception:  # values that the client is about to refuse, in its own words
+    except Exception:  # bad arguments: let the client raise its own error
         prompt = None
     request = call.add_request(frame.scope, reading, prompt, perf_counter(), True)
     if streamed:
@@ -66,7 +66,7 @@ def open_request(frame: Frame, reading: Reading, body: Fields, streamed: bool) -
 
 
 def note_failure(request: Request, error: BaseException) -> None:
-    """A provider bills for a reply that nobody waited for, also if a retry then succeeds."""
+    """Notes a timeout as a gap in usage: the provider bills that attempt, even if a retry works."""
     name = type(error).__name__
     if "Timeout" in name and not any(word in name for word in _NEVER_SENT):
         request.reading.usage_gap = "an attempt timed out"
@@ -129,7 +129,7 @@ def wrap(owner: Any, name: str, begin: Begin) -> None:
 
 
 def replace(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """Once only. That is noted apart, since another tool may wrap our wrapper."""
+    """Patches only once. `_patched` keeps track, since another tool may wrap our wrapper."""
     functools.update_wrapper(wrapper, getattr(owner, name))
     if _patched.setdefault((owner, name), wrapper) is wrapper:  # of two threads, one wins
         setattr(owner, name, wrapper)
@@ -145,7 +145,7 @@ def _fail(sent: Sent, error: BaseException) -> None:
 def _give_up(sent: Sent) -> None:
     _runtime.internal_error("reading a reply")
     request = sent.request
-    # Unless a watch, or a higher layer, is to end it.
+    # End the request here, unless a watch or a higher layer will.
     if request is None or request is sending.get() or request.followers is not None:
         return
     if request.status is None:

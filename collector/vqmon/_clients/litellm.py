@@ -37,7 +37,11 @@ def _read_vectors(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 
 def _ask_for_usage(module: ModuleType) -> None:
-    """Beneath the app's own options, by which LiteLLM decides whether it passes the usage on."""
+    """Asks the provider for a stream's usage.
+
+    The option is added after LiteLLM has read the app's options, which decide whether LiteLLM
+    passes the usage on to the app.
+    """
     original = module.get_optional_params
 
     def get_optional_params(*args: Any, **kwargs: Any) -> Any:

@@ -57,6 +57,6 @@ def capture(frame: Frame, address: str, body: Fields, reader: Reader, streamed: 
     reading.request_model, reading.endpoint = body.get("model"), address
     try:  # noqa: SIM105
         terms.note_request(reading, body)
-    except Exception:  # values that the client is about to refuse, in its own words
+    except Exception:  # bad arguments: let the client raise its own error
         pass
     return Capture(open_request(frame, reading, body, streamed), reader)

@@ -42,14 +42,14 @@ _PATCHES = {
 
 
 class _Finder:
-    """Finds nothing itself. It is there for a client that is first imported inside a call."""
+    """An import hook that patches a client which is first imported after `patch_clients` ran."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name not in _PATCHES or name in _finding:
             return None
-        _finding.add(name)  # another import hook may pass the question back
+        _finding.add(name)  # another import hook may call this finder again
         try:
             finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
             specs = (finder.find_spec(name, path, target) for finder in finders)

@@ -22,7 +22,8 @@ def tap_stream(stream: Any, watch: RequestWatch, hides_usage: bool) -> Any:
     if type(stream) is AsyncGeneratorType:
         return _AsyncTap(stream, watch, hides_usage)
     if "_iterator" in vars(stream):
-        # Its iterator refers back to it. A copy is free of that cycle, so a drop shows at once.
+        # The stream and its iterator form a reference cycle. A copy has none, so it is freed as
+        # soon as the app drops it.
         stream = copy.copy(stream)
     if hasattr(stream, "__anext__"):
         stream._iterator = _AsyncTap(stream._iterator, watch, hides_usage)
@@ -63,7 +64,7 @@ def _tap(chunks: Iterator[Any], watch: RequestWatch) -> Iterator[Any]:
 
 
 def _sent_lazily(chunks: Iterator[Any], request: Request) -> Iterator[Any]:
-    """A generator sends its request at its first step, where the wire must know it for captured."""
+    """Sets `sending` for the first step, which sends the request, so it is not captured twice."""
     token = sending.set(request)
     try:
         first = list(itertools.islice(chunks, 1))
@@ -82,13 +83,13 @@ def _without_usage(chunks: Iterator[Any]) -> Iterator[Any]:
 
 
 def _is_usage(chunk: Any) -> bool:
-    """The chunk that we asked for. It has no choices, which the app does not expect."""
+    """Whether this is the usage chunk that vqmon asked for. Apps do not expect empty choices."""
     data = fields(chunk)
     return data.get("usage") is not None and not data.get("choices")
 
 
 class _AsyncTap:
-    """Not a generator itself: an event loop that shuts down would close the two at once."""
+    """Not a generator: at shutdown, the event loop would close it and the inner one at once."""
 
     def __init__(self, chunks: Any, watch: RequestWatch, hides_usage: bool) -> None:
         self._chunks = chunks
@@ -134,7 +135,7 @@ def _on_close(
     """The `.stream()` helpers close the HTTP response behind the stream's back."""
 
     def closing(close: Callable[[], Any]) -> Any:
-        # While a chunk is being read, it is the stream closing its response, and it ends by itself.
+        # A close during a read comes from the stream itself, which then ends the watch.
         if (seen := watch()) is not None and not is_busy(seen):
             seen.close()
         return close()

@@ -31,10 +31,10 @@ class Appender:
         self._check_at = 0.0
         self._retry_at = 0.0
         self._trouble = "disk_unwritable"
-        self._emptying = threading.Lock()  # so that a flush cannot miss lines in the other's hands
+        self._emptying = threading.Lock()  # so a flush cannot miss lines that the other thread took
         self._lock = threading.Lock()  # guards the rest, and is never held over I/O
         self._buffer: deque[bytes] = deque()
-        self._buffered_bytes = 0  # with those taken out for a try
+        self._buffered_bytes = 0  # includes lines that are being written or sent
         self._unreported: Counter[str] = Counter()
 
     @property
@@ -66,7 +66,7 @@ class Appender:
                 self._emptying.release()
 
     def send_buffer(self, send: Send) -> None:
-        """Bypass the disk."""
+        """Send the lines held in memory straight to the destination."""
         with self._emptying:
             left = self._buffered_bytes
             while left >= 0 and (lines := self._take()):
@@ -138,7 +138,7 @@ class Appender:
         )
 
     def _take(self) -> bytes:
-        """Some of the buffer, after the news of what it has lost."""
+        """Take lines from the buffer, preceded by `drop` events for what the buffer has lost."""
         with self._lock:
             chunks, size = [], 0
             while self._buffer and size < self._spool.segment_bytes // 4:

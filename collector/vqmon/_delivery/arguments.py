@@ -1,4 +1,4 @@
-"""Checks the arguments of `configure` on their own, so that only they can make it raise."""
+"""Checks only the arguments of `configure`, so a bad file or variable never makes it raise."""
 
 import os
 import pkgutil

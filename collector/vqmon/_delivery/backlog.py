@@ -49,7 +49,7 @@ class Backlog:
         self.name = name
         self.ledger = ledger
         self.app = app
-        self._unsaved: dict[str, int] = {}  # the cursor, while the disk refuses it
+        self._unsaved: dict[str, int] = {}  # the cursor, while it cannot be written to disk
 
     def new_segment(self) -> files.File:
         self.folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -106,14 +106,14 @@ class Backlog:
         return sum(max(size, BLOCK_BYTES) for size in self.sizes().values())
 
     def report_drops(self, counts: Mapping[str, int]) -> None:
-        """Put `drop` events at the head of the line."""
+        """Write `drop` events to a segment that sorts first, so that they are sent next."""
         events = [drop_event(why, n, self.app, self.name) for why, n in counts.items() if n]
         if events:
             with contextlib.suppress(OSError):  # the ledger still has them
                 files.replace(self._new_path(0), msgspec.json.Encoder().encode_lines(events))
 
     def drain(self, send: Send, batch_bytes: int, stop: threading.Event, *, wait: bool) -> int:
-        """Send what is there now. If another is doing so, wait for it or return 0."""
+        """Send what is there now. If another sender holds the lock, wait for it or return 0."""
         if not any(self._names()):
             return 0
         try:
@@ -168,7 +168,7 @@ class Backlog:
                 continue
             batch.finished.append(segment)
             size = segment.size() if size is None else size
-            # An empty one may be so new that its writer has yet to lock it.
+            # An empty segment may be so new that its writer has yet to lock it.
             is_stale = not size and os.fstat(segment.descriptor).st_mtime < time.time() - _STALE_S
             is_finished = bool(size or is_stale) and segment.lock()
             if is_finished:

@@ -21,7 +21,7 @@ def encode(events: list[Event]) -> tuple[bytes, list[Event], list[str]]:
         if len(lines) <= _MAX_EVENT_BYTES:
             return lines, events, []
     except Exception:
-        pass  # found again below
+        pass  # the loop below finds the bad event
     pieces: list[bytes] = []
     kept, reasons = [], []
     for event in events:

@@ -67,7 +67,8 @@ class File:
     def close(self) -> None:
         if self in _open_files:
             _open_files.discard(self)
-            # A fork shares the lock: only its taker may end it, and closing alone might not.
+            # A forked child shares the lock, so only the process that took it unlocks. Closing
+            # alone would not release it while a child has the file open.
             if self._locked and self._pid == os.getpid():
                 with contextlib.suppress(OSError):
                     _set_lock(self.descriptor, False)

@@ -65,7 +65,7 @@ class _Follower:
         return bool(self._url and (self.settings.rollouts_url or os.path.exists(self._kept)))
 
     def wait_for_server(self, seconds: float) -> None:
-        """For its first answer, and no longer than that from the start."""
+        """Wait for the server's first answer, until `seconds` after this follower was made."""
         if self._is_asking.locked():
             self._has_tried.wait(self._began + seconds - time.monotonic())
 
@@ -82,7 +82,7 @@ class _Follower:
                 if not self._is_fresh():
                     is_served = self._ask()
             except Exception as error:
-                # The exporter tells of its own outage. With no rollout, there is nothing to add.
+                # The exporter already warns of an outage. Warn here only if rollouts are in use.
                 if self.known or self.settings.rollouts_url:
                     problem = f"no shares from {self._server}, so rollouts stay as they were"
                     _runtime.warn("rollouts", f"{problem}: {error}")
@@ -97,7 +97,7 @@ class _Follower:
         return False
 
     def _ask(self) -> bool:
-        """Returns False if what stands at an export URL knows of no rollouts."""
+        """Fetch the shares. Returns False if the server at the export URL has no such route."""
         from vqmon._delivery.destinations import exporter_class
 
         assert self._url
@@ -129,7 +129,7 @@ _look_at = 0.0
 
 
 def share_of(experiment: str) -> Share | None:
-    """It never raises, and at most once a second looks at a file."""
+    """An experiment's rollout share. Never raises, and reads the files at most once a second."""
     global _look_at
     follower, now = _follower, time.monotonic()
     if follower is None or now >= _look_at:
@@ -138,7 +138,7 @@ def share_of(experiment: str) -> Share | None:
             follower.look()
         except Exception:
             _runtime.internal_error("rollouts")
-        _look_at = now + _LOOK_S  # only now, or another thread could pass by before the first look
+        _look_at = now + _LOOK_S  # set last, or another thread could skip the first read
     return follower.known.get(experiment) if follower else None
 
 
@@ -179,7 +179,7 @@ def _reset() -> None:
 
 
 def _before_exit() -> None:
-    """So that a process too short to hear the answer leaves it for the next."""
+    """Wait for the server's answer, so that a short-lived process saves it for the next run."""
     if _follower and not _follower.is_stopped:
         _follower.wait_for_server(_WAIT_S)
 

@@ -1,4 +1,4 @@
-"""What the thread and the process that vqmon runs in will put up with."""
+"""Detects limits of the app's thread and process, such as an event loop or a pool's worker."""
 
 import contextlib
 import sys

@@ -1,4 +1,4 @@
-"""Accounts for what was given up: in a ledger beside the spool, and as `drop` events."""
+"""Counts lost events: in a ledger beside the spool, and as `drop` events."""
 
 import contextlib
 import os
@@ -48,7 +48,7 @@ def tally(lines: bytes) -> tuple[int, Counter[str]]:
 
 
 class Ledger:
-    """Counts by day, shared by all processes. They wait in memory while the disk refuses them."""
+    """Counts by day, shared by all processes. They stay in memory while the disk is unwritable."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

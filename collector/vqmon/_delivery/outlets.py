@@ -47,7 +47,7 @@ def describe(error: Exception) -> str:
 
 
 class Outlet:
-    """`ask` gives a ticket. `done` reaches it once all that came before has been delivered."""
+    """`ask` returns a ticket number. `done` reaches it once all earlier events are delivered."""
 
     def __init__(self, url: str, settings: Settings, spool: Spool) -> None:
         self.name = name_of(url)

@@ -68,7 +68,7 @@ class Pipeline:
         self.spool.ledger.save()
 
     def is_stored(self) -> bool:
-        """Whether nothing waits in memory that no exporter will fetch from there."""
+        """Whether all local events are on disk. Other destinations can be sent to from memory."""
         return not any(a.is_buffering for a, sender in self._appenders.items() if not sender)
 
     def close(self) -> None:
@@ -82,7 +82,7 @@ class Pipeline:
         self.spool.ledger.save()
 
     def abandon(self) -> None:
-        """At exit: own up to what only memory held, and to a destination that never answered."""
+        """At exit: count events still in memory as lost, and warn of unconfirmed destinations."""
         self.tick(now=True)
         for appender, sender in self._appenders.items():
             appender.abandon()

@@ -1,4 +1,4 @@
-"""Thins the scan for personal data when the writer falls behind, so that no event has to go.
+"""Scans fewer calls for personal data when the writer falls behind, so that no event is dropped.
 
 Scanning and redacting text is nearly all that a long reply costs. The share that is scanned goes
 into each scanned event, so that rates stay unbiased, and the rest are counted in the ledger.
@@ -40,7 +40,7 @@ current = Pressure()
 
 
 def scan_share(key: int) -> float:
-    """The share of calls that are scanned now, or 0 if the tree with this root is not one."""
+    """The share of calls that are scanned now, or 0 if this root call's tree is to be skipped."""
     pressure = current
     is_writer = pressure.writer == threading.get_ident()
     # The key's lowest 32 bits decide whether text is kept, so these are independent of that.

@@ -27,7 +27,7 @@ listeners: list[Listener] = []
 
 
 class Request:
-    """Somebody waits for all that was submitted so far."""
+    """A caller's request to wait until all events submitted so far are written or sent."""
 
     def __init__(self, deadline: float, to_destinations: bool) -> None:
         self.deadline = deadline
@@ -43,12 +43,13 @@ class Pump:
         self.pipeline: Pipeline | None = None
         self.progress_at = time.monotonic()
         self.is_cold = True  # until the first batch is through, which imports what events need
-        self.overflow = 0  # raised by the app's threads
+        self.overflow = 0  # events dropped from a full queue, counted by the app's threads
         self.is_on_disk = False  # whether it may be the disk that holds the writer up
         self.scan_until = self.stop_at = math.inf  # set at exit
         self._queue = queue
         self._pressure = pressure.start_afresh()
-        # A mark for each item of the batch being built. Who pops it either writes or counts it.
+        # Holds one list, with an entry for each item of the batch being built. The writer pops it
+        # to write the batch, or `give_up` pops it to count the batch as lost.
         self._in_hand: list[list[None]] = []
         self._overflow_seen = self._skipped_seen = 0
         self._errors_seen: Counter[str] = Counter()

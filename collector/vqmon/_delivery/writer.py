@@ -28,7 +28,7 @@ _STALLED_S = 5.0
 _HANDOFF_S = 0.5
 _DEFAULT_PAUSE_S = 0.01
 _SAME_EXIT_S = 2.0
-# Exit takes 5 s at most. Each of these is over that long after it began.
+# Exit takes 5 s at most. These are the deadlines of its stages, in seconds from its start.
 _EXIT_SCANS_S = 2.5
 _EXIT_FIRST_WAIT_S = 4.0
 _EXIT_LAST_WAIT_S = 4.3
@@ -161,7 +161,7 @@ def reconfigured() -> None:
 
 
 def start_afresh() -> None:
-    """In a forked child: the parent sends what the parent had."""
+    """In a forked child: start with an empty queue, as the parent sends its own events."""
     global _writer, _attend_at
     _inherited.append(_writer)  # never freed: finalizers would talk on the parent's sockets
     _queue.clear()
@@ -184,7 +184,7 @@ def _attend(writer: _Writer) -> None:
         writer.owes_hand_off = writer.hands_off
         writer.wake()
     if len(_queue) >= _PAUSE_ITEMS and may_wait:
-        # Calls that never wait leave the writer too little of the GIL, so lend it some.
+        # Calls that never block starve the writer of the GIL, so pause to let it run.
         pipeline = writer.pump.pipeline
         pause = pipeline.spool.limits.max_pause_s if pipeline else _DEFAULT_PAUSE_S
         _wait(lambda: len(_queue) < _WAKE_ITEMS, time.monotonic() + pause)
@@ -196,7 +196,7 @@ def _attend(writer: _Writer) -> None:
 
 
 def _hand_off_late(writer: _Writer) -> None:
-    """The wait that a job's event loop was spared."""
+    """After a pool's job, write out its events: `submit` could not wait inside an event loop."""
     if writer.owes_hand_off and writer is _writer:
         writer.owes_hand_off = False
         _write_out(writer, IMPORTS_S if writer.pump.is_cold else _STALLED_S)
@@ -311,5 +311,5 @@ atexit.register(_exit)
 # is also run by a multiprocessing child, which skips atexit.
 with contextlib.suppress(AttributeError, RuntimeError):
     threading._register_atexit(_main_thread_ended)  # type: ignore[attr-defined]
-    # Exporters' libraries use it, and in a short script they load too late for it to be imported.
+    # Exporters' libraries need this module, which cannot be imported once exit has begun.
     import concurrent.futures.thread  # noqa: F401

@@ -2,7 +2,7 @@
 
 from vqmon._frameworks import langchain, langgraph, llama_index, openai_agents, pydantic_ai
 
-# By the module whose import each waits for.
+# Each patch, by the name of the module whose import triggers it.
 PATCHES = {
     **langchain.PATCHES,
     **langgraph.PATCHES,

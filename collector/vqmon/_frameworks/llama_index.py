@@ -13,7 +13,7 @@ from vqmon._readers.views import fields, items
 VERSIONS = {"llama-index-core": ("0.14", "0.14")}
 
 _EVENT_MODULES = ("workflows.events", "workflow.events")
-_AGENTS = frozenset(("BaseWorkflowAgent", "AgentWorkflow"))  # five steps a turn keep their books
+_AGENTS = frozenset(("BaseWorkflowAgent", "AgentWorkflow"))  # their steps are only bookkeeping
 
 
 def _start_tool(tool: Any, method: str, arguments: Any) -> Start:

@@ -21,7 +21,7 @@ def ensure_sampler(pool: str) -> None:
             return
         thread = threading.Thread(target=_run, args=(pool, _stop), name="vqmon gpu", daemon=True)
         if _threads.setdefault(pool, thread) is thread:
-            # Again, to run before the writer's own handler, whichever was imported first.
+            # Register anew, so that this runs before the writer's exit handler in any import order.
             atexit.unregister(_finish)
             atexit.register(_finish)
             thread.start()

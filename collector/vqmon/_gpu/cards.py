@@ -107,7 +107,7 @@ def _open(index: int) -> Card:
 
 
 def _or_none(read: Callable[[], T]) -> T | None:
-    """Old drivers, containers and failing cards each refuse something."""
+    """None if `read` fails, as some NVML calls do on old drivers, in containers or on bad cards."""
     try:
         return read()
     except Exception:

@@ -12,7 +12,7 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 class Processor:
-    """It reads like a card that has an energy counter."""
+    """Has the interface of a `Card` with an energy counter."""
 
     def __init__(self, power: HostPower) -> None:
         self.uuid, self.name = f"CPU-{_host_id()}", power.cpu_name[:256]

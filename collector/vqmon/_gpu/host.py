@@ -1,6 +1,6 @@
 """CPU and RAM power from CodeCarbon's hardware classes.
 
-Its trackers are never made: they read its configuration, and may look the host up online.
+CodeCarbon's trackers are not used: they read its configuration, and may look the host up online.
 """
 
 import logging
@@ -17,7 +17,7 @@ class Reading(NamedTuple):
 
 
 class HostPower:
-    """Gives each card of the host an equal part, sampled or not."""
+    """Splits the host's CPU and RAM power equally among all its cards, sampled or not."""
 
     def __init__(self, cards_on_host: int, cpu_watts: float | None = None) -> None:
         self._cards = max(cards_on_host, 1)

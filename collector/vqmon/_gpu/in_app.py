@@ -1,4 +1,4 @@
-"""Sampling inside an app, which must not take a local card for that of a model elsewhere."""
+"""Sampling inside an app. A local card must not be counted for a model that runs elsewhere."""
 
 import contextlib
 import os
@@ -56,7 +56,7 @@ def _own_cards(installed: list[Card | None]) -> list[Card]:
     visible = cards.visible(installed)
     if any(map(_has_context, family)):
         return [card for card in visible if users[card.uuid]] or visible
-    # Where neither test can tell, as under WSL, the app's word that it has a pool stands.
+    # If neither test works, as under WSL, trust the app's `pool` and take all visible cards.
     can_tell = os.path.exists(_CONTEXT_MARK) or any(ids is not None for ids in users.values())
     return [] if can_tell else visible
 

@@ -12,7 +12,7 @@ from vqmon._gpu.cards import Card, NoCardsError
 from vqmon._gpu.cpu import Processor
 from vqmon._gpu.host import HostPower
 
-_POWER_EVERY_S = 0.1  # how often NVML refreshes it
+_POWER_EVERY_S = 0.1  # how often NVML refreshes its power reading
 _LONGEST_POWER_GAP_S = 2.0
 _LONGEST_COUNTER_GAP_S = 120.0
 _MOST_W = 5000.0  # a larger rise is a counter that was set, not energy that was used

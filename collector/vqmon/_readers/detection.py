@@ -83,7 +83,7 @@ def chunk_reader(reader: Reader, first_chunk: Any) -> ChunkReader:
 
 
 def short_cut(reader: Reader, chunk: Any) -> ChunkReader | None:
-    """How to read further chunks of the same class as this one without asking whose they are."""
+    """How to read further chunks of this class without detecting their provider again."""
     return None if _user_readers or type(chunk) not in models else chunk_reader(reader, chunk)
 
 

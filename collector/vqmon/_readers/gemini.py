@@ -122,7 +122,8 @@ def read_interaction(reading: Reading, data: Fields) -> None:
     status, usage = whole.get("status"), fields(whole.get("usage"))
     if status == "failed":
         reading.failure = "ResponseFailed"
-    # Any may be fetched again, and it does not say whether it ran in the background.
+    # Treat every interaction as a job: any may be fetched again, and none says if it ran in the
+    # background.
     reading.note_job(whole.get("id"), whole.get("created"), status in ("queued", "in_progress"))
     get, thoughts = usage.get, usage.get("total_thought_tokens")
     reading.update(

@@ -1,4 +1,4 @@
-"""OpenAI's images, transcription, speech, video and Realtime, and their likes elsewhere."""
+"""OpenAI's images, transcription, speech, video and Realtime, and other providers' equivalents."""
 
 from vqmon._readers import openai, openai_usage
 from vqmon._readers.reading import Reader, Reading

@@ -131,7 +131,7 @@ def read_charge(reading: Reading, usage: Fields) -> None:
         if _is_amount(cost) and _is_amount(upstream):
             reading.cost_usd = cost + upstream
     elif _is_amount(cost):
-        # A gateway says 0 of a model that it has no price for. OpenRouter means it.
+        # A gateway reports 0 for a model that it cannot price. Only OpenRouter's 0 means free.
         if (cost or "is_byok" in usage) and usage.get("currency") in (None, "USD", "usd"):
             reading.cost_usd = cost
     elif cost is not None:  # Perplexity
@@ -159,7 +159,7 @@ def read_counts(reading: Reading, usage: Fields) -> None:
         output_tokens=_with_reasoning(get("output_tokens"), reasoning, prompt, get("total_tokens")),
         reasoning_tokens=reasoning,
     )
-    if text := inputs.get("text_tokens"):  # shows that the media were counted, even if as none
+    if text := inputs.get("text_tokens"):  # shows that media tokens were counted, even if 0
         reading.use(input_text_tokens=text)
     _read_modalities(reading, inputs, outputs)
     read_charge(reading, usage)

@@ -28,7 +28,7 @@ class ToolUse(msgspec.Struct, gc=False, eq=False):
 
     name: Any
     id: Any
-    slot: Any  # by which a stream says whose arguments go on
+    slot: Any  # the key by which a stream's chunks name the tool call that they continue
     arguments: list[str] = []
 
 
@@ -74,7 +74,7 @@ class Reading(msgspec.Struct, gc=False, eq=False):
     request_model: Any = None
     endpoint: Any = None
     given: dict[str, Any] | None = None
-    reader: Any = None  # who read it: tells a second sight of a reply from a second reply
+    reader: Any = None  # who read it: tells one reply seen twice from two replies
 
     def add_text(self, text: Any) -> None:
         if type(text) is str and text:
@@ -83,7 +83,7 @@ class Reading(msgspec.Struct, gc=False, eq=False):
     def add_tool_call(
         self, name: Any, arguments: Any = None, id: Any = None, slot: Any = None
     ) -> None:
-        """Without a name, it is more of the arguments of an earlier one."""
+        """Without a name, `arguments` continues those of an earlier tool call."""
         self.started = True
         if name:
             earlier = self.tool_uses if self.tool_calls else None  # a reader may have started over
@@ -134,7 +134,7 @@ class Reading(msgspec.Struct, gc=False, eq=False):
         self.use(**{f"{unit}@{name}": amount for unit, amount in amounts.items()})
 
     def bill(self, /, **terms: Any) -> None:
-        """Note a speed, a region or the like. The usual one only takes back what was asked for."""
+        """Note a billing term, such as a speed or region. A default clears the earlier value."""
         for name, term in terms.items():
             if type(term) is not str or not term:
                 continue
@@ -163,7 +163,7 @@ class Reading(msgspec.Struct, gc=False, eq=False):
         mine, theirs = self.totals(), other.totals()
         if mine == theirs and mine != (None, None):
             return True
-        if self.tool_calls and not self.parts and other.reader is None:  # which was captured
+        if self.tool_calls and not self.parts and other.reader is None:  # `other` was captured
             return self.tool_calls == other.tool_calls
         return bool(self.parts) and "".join(self.parts) == "".join(other.parts)
 

@@ -1,4 +1,4 @@
-"""What a request says about its bill. Noted before the reply, which has the last word."""
+"""What a request says about its bill. Noted first, so that the reply can override it."""
 
 from vqmon._readers.reading import Reading
 from vqmon._readers.views import Fields, fields

@@ -29,7 +29,7 @@ def fields(value: Any) -> Fields:
 
 
 def items(value: Any) -> Sequence[Any]:
-    """`value` if it is a list or tuple. An iterator is the app's to consume."""
+    """`value` if it is a list or tuple, else empty. An iterator is never consumed."""
     kind = type(value)
     return value if kind is list or issubclass(kind, (list, tuple)) else ()
 

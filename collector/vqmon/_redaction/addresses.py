@@ -9,7 +9,7 @@ _LETTERS = r"A-Za-z0-9\u00c0-\u024f\u0370-\u052f"
 _MAILBOX_REVERSED = Pattern(rf"(?:[{_LETTERS}_%+\-]|[.'](?=[{_LETTERS}]))++")
 _DOMAIN = Pattern(rf"(?:[{_LETTERS}][{_LETTERS}\-]{{0,62}}+\.){{1,8}}([A-Za-z]{{2,24}}+)(?![0-9])")
 _FILE_TYPES = frozenset({"png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "tgz"})
-# After these, nothing is taken for code.
+# An address with one of these endings is not taken for a version or a matrix product.
 _USUAL_ENDINGS = frozenset({"com", "org", "net", "edu", "gov", "mil", "int", "info", "biz"})
 # Attributes after a matrix product, systemd's units, and the tags of packages.
 _CODE_ENDINGS = frozenset({

@@ -24,8 +24,8 @@ def flags_for(
 ) -> list[str]:
     """An event's `flags`, as `side:category:kind`. An `echo` is output that the user had typed.
 
-    An `output` flag gets a `lookalike` flag beside it if all its values are nobody's, or a `quoted`
-    one if the others are contacts that the app gave to the model.
+    An `output` flag gets a `lookalike` flag beside it if all its values are placeholders or chance
+    matches, or a `quoted` flag if the others are contacts that the app gave to the model.
 
     `earlier` gives the user's earlier turns, and `sources` the system prompt and the context. They
     are asked only about a value that nothing else explains. `shared` holds the contacts that other

@@ -1,4 +1,4 @@
-"""Tells the values that are nobody's: a tutorial's stand-ins, and figures that pass by chance.
+"""Finds matches that are not real data: placeholders from tutorials, and chance matches.
 
 They are redacted like the rest, so a mistake here loses an incident but stores nothing in clear.
 """

@@ -80,7 +80,7 @@ def _secrets_as_written(text: str) -> list[Span]:
 
 
 def _without_overlap(spans: list[Span]) -> list[Span]:
-    """Overlapping spans become one, so that no part of either is left. A secret names it."""
+    """Merges overlapping spans, so that no part of either is left. A secret's kind wins."""
     merged: list[Span] = []
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):
         if merged and span.start < merged[-1].end:

@@ -43,7 +43,7 @@ class Section(BaseModel):
 
 
 class Endpoint(Section):
-    """What stands behind a `host:port`."""
+    """The provider, pool and zone of a `host:port`."""
 
     provider: str | None = None
     pool: str | None = None

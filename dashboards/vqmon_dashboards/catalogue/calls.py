@@ -8,7 +8,7 @@ _MOST = 200
 _MATCHES = f"""FROM facts AS f
     WHERE f.root_bucket >= t_from AND f.root_bucket < t_to
         AND {filters.only("f", source="facts")}"""
-# The newest facts say how far back to read. They need no FINAL, and so come at once.
+# The newest facts say how far back to read. This needs no FINAL, so it is fast.
 _SINCE = f"""(
     SELECT min(root_bucket)
     FROM (SELECT f.root_bucket {_MATCHES} ORDER BY f.ts DESC LIMIT {50 * _MOST})

@@ -16,7 +16,7 @@ _PATTERN = sql.translated("d.series", DRIFT_PATTERNS, "{}%")
 NOW_AND_EXPECTED = columns(
     {"Now": sql.written("d.value", _PATTERN), "Expected": sql.written("d.expected", _PATTERN)}
 )
-# An app that could not be judged has a row, lest an empty table be read as the all-clear.
+# An app that could not be checked gets a row, so that an empty table is not read as "no drift".
 _UNJUDGED = f"""
     SELECT '', arrayStringConcat(arraySort(groupArrayIf({_SERIES}, d.score IS NULL)), ', '),
         if(countIf(d.state = 'learning') > 0, 'learning', 'too few users') AS why,

@@ -94,7 +94,7 @@ def unless_all(name: str, condition: str) -> str:
 
 
 def _kept_apart(sql: str) -> set[str]:
-    """Those that all parts of the query can obey, lest one part be filtered and another not."""
+    """The dimensions that every part of the query can filter by, so all parts filter alike."""
     macros = map(_Macro.read, _MACRO.finditer(sql))
     each = [set(EVERY if macro.detail else macro.dimensions) for macro in macros]
     return set.intersection(*each) if each else set()
@@ -154,7 +154,7 @@ def for_grafana(sql: str) -> str:
             return macro.of_detail(detail, sql)
         read = ", ".join(f"{alias}.{name}" for name in macro.used(sql))
         detail += f" AND '${{tag}}' != '{ALL}'"
-        # The variable rules out one of the two before it reads anything.
+        # The tag variable makes one side of the UNION false, so ClickHouse reads only the other.
         return (
             f"(\nSELECT {read} FROM {summed} AND '${{tag}}' = '{ALL}'\nUNION ALL\n"
             f"SELECT {read} FROM {macro.of_detail(detail, sql)}\n"

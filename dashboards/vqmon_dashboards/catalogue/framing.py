@@ -27,7 +27,7 @@ def _listed(labels: str, order: str = "label") -> str:
 
 
 def choices(dimension: str, most: int = MOST_CHOICES) -> str:
-    """Its busiest values in the chosen app. Those of `TAG` alone read KEY=VALUE."""
+    """A dimension's busiest values in the chosen app. For the bare `TAG` they are KEY=VALUE."""
     within = "1" if dimension == "app" else sql.chosen("c", "app")
     if Where({dimension: ()}).fits_sums():
         label = "arrayJoin(c.variants)" if dimension == "variant" else f"c.{dimension}"
@@ -71,7 +71,7 @@ def _first_buckets(grain: int, within: str) -> str:
 
 
 def _narrowed(coarse: str, start_of: str, grain: int) -> str:
-    """The same at a finer grain, for those of `coarse` that can lie in the range."""
+    """`_first_buckets` at a finer grain, for the releases of `coarse` that may be in the range."""
     wanted = f"""
         SELECT first, app, environment, release FROM ({coarse})
         WHERE release != '' AND {sql.between("first", "intDiv(t_from, 86400) * 86400")}"""

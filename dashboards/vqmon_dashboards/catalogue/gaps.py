@@ -1,4 +1,4 @@
-"""Why a panel is empty, where its own words would name the wrong cause.
+"""Why a panel is empty, for cases in which its default `empty` text would name the wrong cause.
 
 A cause applies to every panel whose SQL reads what it is about, so a new panel needs no entry here.
 """
@@ -35,7 +35,7 @@ _JOBS = {
 }
 _FILTERED_OUT = "No call in this range matches the filters."
 _WAITING = "FROM tasks FINAL WHERE version = 0 AND last >= t_from AND first < t_to"
-# Under steady traffic the calls of the last seconds always wait, which is no news.
+# Under steady traffic the last seconds' calls are always queued, so those are not a backlog.
 _HAS_BACKLOG = "countIf(topic IN ('rebuild', 'redo') OR posted < now() - 30) > 0"
 FOLD_IS_BEHIND = f"(SELECT {_HAS_BACKLOG} {_WAITING} AND job = 'fold')"
 
@@ -147,7 +147,7 @@ def _no_calls(nearest: float | None, others: int) -> str:
 
 
 def _no_score(units: Row, run: Run, is_waiting: bool) -> str:
-    """Empty if the panel's own words hold: that VQ needs ratings or value."""
+    """Why there is no score, or "" if the panel's default text (VQ needs ratings or value) fits."""
     [scores] = run(_SCORES)
     if not scores["own"] and scores["series"] >= MOST_SCORED:
         return f"Only the {MOST_SCORED} broadest and busiest choices of filters get a score."

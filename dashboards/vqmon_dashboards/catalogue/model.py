@@ -1,4 +1,4 @@
-"""What a panel and a view are. Both faces draw them from these fields alone."""
+"""What a panel and a view are. Grafana and the page draw them from these fields alone."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -62,7 +62,7 @@ _LATEST_CALLS = 10
 
 
 def _holding_latest(rows: str) -> str:
-    """Of `rows`, which have a bucket and its calls, the newest that have enough between them."""
+    """The newest buckets of `rows` that together hold `_LATEST_CALLS` calls."""
     return f"""SELECT bucket FROM ({rows})
         QUALIFY sum(n) OVER (ORDER BY bucket DESC) - n < {_LATEST_CALLS}"""
 

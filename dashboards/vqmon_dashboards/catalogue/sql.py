@@ -21,7 +21,7 @@ Value = str | Expr
 
 PLACED = ("app", "model", "variant", "provider", "environment", "release")  # for `chosen`
 _MOST_SERIES = 7
-# These go by each call's own name, and a filter by that of its root.
+# These views hold each call's own name, but the `name` filter means the root call's name.
 _BY_OWN_NAME = ("call_sums", "health_sums", "rule_sums")
 # Ranges up to so many hours are drawn in steps of so many seconds; longer ones by the day.
 _STEPS = {8: 300, 26: 1800, 74: 3600, 194: 10_800, 386: 21_600}

@@ -21,7 +21,7 @@ def _joined(sentences: Iterable[str]) -> str:
 
 
 def query(panel: Panel) -> str:
-    """A stat has room to say it beside its figure."""
+    """The panel's SQL for Grafana. A stat also warns of each set variable that it ignores."""
     sql = filters.for_grafana(panel.sql)
     if panel.kind is not Kind.STAT or not ignored(panel):
         return sql
@@ -31,7 +31,7 @@ def query(panel: Panel) -> str:
 
 
 def notices(view: View) -> list[Panel]:
-    """A panel that says it for the others, if any needs that."""
+    """A notice that lists the panels, other than stats, that ignore a set variable, if any do."""
     sentences = [
         _if_set(name, f"Not filtered by {name}: {'; '.join(titles)}")
         for name in filters.VARIABLES

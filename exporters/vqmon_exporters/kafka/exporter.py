@@ -66,14 +66,14 @@ class KafkaExporter(Exporter):
             **self._options,
             acks="all",
             compression_type=self._compression,
-            # Ids already make repeats harmless, and it would need one more permission.
+            # Event ids already make repeats harmless, and idempotence needs one more permission.
             enable_idempotence=False,
             max_block_ms=10_000,
             max_request_size=4 << 20,
             request_timeout_ms=_REQUEST_TIMEOUT_S * 1000,
             delivery_timeout_ms=_DELIVERY_TIMEOUT_S * 1000,
         )
-        # Its exit hook would close it before our last flush, and would stall a forked child.
+        # The producer's exit hook would close it before our last flush, and stall a forked child.
         if cleanup := getattr(producer, "_cleanup", None):
             atexit.unregister(cleanup)
         return producer

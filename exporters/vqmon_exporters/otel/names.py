@@ -1,4 +1,4 @@
-"""The GenAI attribute names, which still move. The first is sent, and all are accepted.
+"""The GenAI attribute names, which still change. Of each tuple the first is sent; all are read.
 
 The later ones are older spellings, and those of OpenInference and OpenLLMetry.
 """

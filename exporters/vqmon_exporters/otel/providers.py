@@ -30,14 +30,15 @@ class Providers:
         self.scope = ("vqmon", version("vqmon"))
         self._own: dict[str, Any] = {}
         self._used: dict[str, Any] = {}
-        # Now, as a fork waits for a constructor's imports.
+        # Import the SDK now: a fork waits for imports only while an exporter is being constructed.
         self.get("traces")
         self.get("metrics")
 
     def get(self, signal: str) -> Any:
         """Looked up anew each time, since the app may set its providers after its first call."""
         provider = _GLOBALS[signal]()
-        # An app that traces has chosen its signals, and no other address is ours to try.
+        # Make our own provider only if the URL names a collector or the app has no tracing. An app
+        # with tracing has chosen what it exports, and where.
         if self._collector or (_is_unset(provider) and _is_unset(_GLOBALS["traces"]())):
             if signal not in self._own:
                 endpoint = f"{self._collector}/v1/{signal}" if self._collector else None

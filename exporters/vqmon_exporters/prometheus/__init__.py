@@ -28,7 +28,7 @@ class PrometheusExporter(InProcessExporter):
             self._endpoint = Endpoint(parts.hostname or "", parts.port or _DEFAULT_PORT)
 
     def export(self, events: list[dict[str, Any]]) -> None:
-        # A child that inherited one of the client's locks held would hang on the app's metrics too.
+        # A child forked while prometheus_client holds a lock would hang, on the app's metrics too.
         with no_fork("exporters"):
             self._metrics.record(events, self._limit)
 

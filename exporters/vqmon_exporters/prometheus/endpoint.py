@@ -48,7 +48,7 @@ class Endpoint:
                 problem = f"cannot serve metrics on {host}:{port}: {error.strerror}."
                 if error.errno != errno.EADDRINUSE:
                     warn("metrics port", problem)
-                elif tries > 2 and not is_multiprocess():  # `configure` frees it within a try
+                elif tries > 2 and not is_multiprocess():  # `configure` may hold the port briefly
                     advice = "If the app has several processes, set PROMETHEUS_MULTIPROC_DIR."
                     warn("metrics port", f"{problem} This process's calls are left out. {advice}")
             else:

@@ -73,7 +73,7 @@ def _stretch(run: Run, search: Search, start: int, end: int, size: int) -> tuple
 
     This is only a guess, which may go by facts that were since replaced, so it needs no FINAL.
     """
-    # A part of a conversation says when it last went on, but nothing else.
+    # Part of a conversation gives only its latest time. Other orders and filters need all of it.
     needs_whole = search.ascending or search.of_rows() or search.of_calls("1")
     if search.sort != "time" or size > MOST_ROWS or (search.conversations and needs_whole):
         return start, end

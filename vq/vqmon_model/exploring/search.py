@@ -72,7 +72,7 @@ class Search:
         return getattr(self, f"min_{name}"), getattr(self, f"max_{name}")
 
     def of_rows(self) -> dict[str, str]:
-        """A condition on each column of `rows` that has one. What is unknown is within no limit."""
+        """A condition on each filtered column of `rows`. A null value fails every limit."""
         conditions = {"status": f"status = {quoted(self.status)}"} if self.status else {}
         for name in _BOUNDED:
             column, ends = SORTED_BY[name], zip((">=", "<="), self._ends(name), strict=True)

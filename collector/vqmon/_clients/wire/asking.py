@@ -9,7 +9,7 @@ from vqmon._readers.views import Fields
 _FORM_FIELD = re.compile(
     rb'; name="(\w{1,40})"\r\n(?:Content-[^\r\n]{1,200}\r\n){0,3}\r\n(.{0,32000}?)\r\n--', re.DOTALL
 )
-_FORM_EDGE = 64_000  # a form's few words stand before or after its file
+_FORM_EDGE = 64_000  # a form's text fields come before or after its file
 _OPTIONS = ("generationConfig", "inferenceConfig", "options", "parameters")
 _SYNONYMS = {
     "systemInstruction": "system_instruction",
@@ -31,7 +31,7 @@ _FOREIGN = frozenset((*_OPTIONS, *_SYNONYMS))
 
 
 def read_body(content: Any) -> Fields:
-    """The members of JSON, or a form's fields. A file or a generator is the client's to read."""
+    """The members of a JSON body, or a form's fields. A file or a generator is left unread."""
     if isinstance(content, bytes) and content.startswith(b"--"):
         found = _FORM_FIELD.findall(content[:_FORM_EDGE] + content[_FORM_EDGE:][-_FORM_EDGE:])
         return {name.decode(): value.decode(errors="replace") for name, value in found}
@@ -41,7 +41,7 @@ def read_body(content: Any) -> Fields:
 
 
 def in_usual_words(body: Fields) -> Fields:
-    """With the names that `read_request` knows."""
+    """The body with its keys renamed to those that `read_request` knows."""
     if _FOREIGN.isdisjoint(body):
         return body
     flat = dict(body)

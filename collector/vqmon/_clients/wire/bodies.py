@@ -20,7 +20,7 @@ _LAST_EVENTS = frozenset(
 
 
 class Body:
-    """Only the response may hold it: when that is dropped, the request ends."""
+    """A reply's body. Only the response may refer to it, so dropping that ends the request."""
 
     __slots__ = ("_framing", "_has_documents", "is_busy", "watch")
 
@@ -41,7 +41,7 @@ class Body:
             self._give_up(UNREADABLE)
 
     def take(self, content: bytes) -> None:
-        """All of it at once."""
+        """Read a complete body, and end the request."""
         self.add(content)
         self.end()
 
@@ -59,7 +59,7 @@ class Body:
         self.watch.end(*outcome(error))
 
     def close(self) -> None:
-        if self._read_rest():  # all of it was read, without a look at what comes after
+        if self._read_rest():  # the app read the whole reply, but never reached end of file
             self.watch.end("ok")
         self.watch.close()
 
@@ -69,7 +69,7 @@ class Body:
                 self.watch.end("ok", now=self.watch.last)
 
     def _read_rest(self) -> bool:
-        """Whether there was a whole reply in it."""
+        """Parse the bytes still held. Returns whether they were one whole reply."""
         framing, self._framing = self._framing, None
         if framing is None or not framing.held or not self.watch.is_open:
             return False

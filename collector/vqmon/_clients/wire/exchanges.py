@@ -27,7 +27,7 @@ class Library(NamedTuple):
     address: Callable[[Any], str]  # a request's scheme, host and port, at least
     content: Callable[[Any], Any]  # its body, as bytes, text or a dict
     head: Callable[[Any], tuple[int, Any]]  # a response's status and headers
-    listen: Callable[[Any, Body], None]  # has its bytes go to a body
+    listen: Callable[[Any, Body], None]  # feeds a response's bytes to a `Body`
 
 
 def begin_at(frame: Frame, library: Library, sent: Any, method: str, url: str) -> Sent | None:
@@ -40,7 +40,7 @@ def begin_at(frame: Frame, library: Library, sent: Any, method: str, url: str) -
 def begin(
     frame: Frame, library: Library, sent: Any, method: str, host: str, path: str
 ) -> Sent | None:
-    """None for all other traffic, of which nearly all is told by its method, host and path."""
+    """None unless it is a model request. Method, host and path rule out nearly all others."""
     if method != "POST":
         is_fetch = method == "GET" and (
             "/responses/" in path
@@ -115,7 +115,7 @@ class _Exchange(Sent, gc=False):
 
 
 class _Attempt(Sent, gc=False):
-    """At a request that a higher layer has captured, and may try again."""
+    """One attempt at a request that a higher layer has captured, and may retry."""
 
     request: Request
 

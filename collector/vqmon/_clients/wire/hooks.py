@@ -76,7 +76,7 @@ def iterating_once(body: Body, method: Method, args: Any, kwargs: Any) -> Iterat
 
 
 class AsyncPieces:
-    """Not a generator itself: an event loop that shuts down would close the two at once."""
+    """Not a generator: at shutdown, the event loop would close it and the inner one at once."""
 
     def __init__(self, body: Body, pieces: Any) -> None:
         self._body = body

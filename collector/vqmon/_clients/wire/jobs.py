@@ -107,7 +107,7 @@ class _BatchPoll(Fetch):
 
 Fetcher = Callable[[Frame, str, str], Fetch]
 
-# Names that only a model's provider gives, or else paths that count at a provider's own host.
+# A path, its fetcher, and whether the path counts only at a known provider's host.
 _PATHS: tuple[tuple[str, Fetcher, bool], ...] = (
     (r"/responses/(resp_[^/]+)(?:/cancel)?", _Poll, False),
     (r"/v1\w*/interactions/(v1_[^/]+)(?:/cancel)?", _InteractionPoll, False),

@@ -49,7 +49,7 @@ def _read_ranking(reading: Reading, data: Fields) -> None:
 
 
 class Route(NamedTuple):
-    path: str  # how it ends
+    path: str  # a pattern for the end of the URL's path
     reader: Reader
     # Where an app's own service might have such a path too, the body must show that it is a
     # model's. At a provider's own host the path is enough.
@@ -148,7 +148,7 @@ _ROUTES = (
     Route(r"/batch/jobs", read_submission, _has("endpoint", "input_files")),
     Route(_GOOGLE + "batchGenerateContent", read_submission),
 )
-# Any other request to a provider's own host that asks a model something, but for the free ones.
+# For any other model request to a provider's own host, unless its path ends in a word of `_FREE`.
 _UNKNOWN = Route("", read_any, _has("inputs"), is_shared=True)
 _FREE = frozenset(
     (

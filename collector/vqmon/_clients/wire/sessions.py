@@ -27,7 +27,7 @@ _MAX_OPEN = 100
 
 
 class _Session:
-    """Any other use of a provider's sockets: one row says that it is not read."""
+    """The base session, also used for unknown protocols: one row says that usage is not read."""
 
     def __init__(self, url: str) -> None:
         query = parse_qs(urlsplit(url).query)
@@ -175,7 +175,7 @@ def listen(
 
 
 def overhear(owner: type, name: str, url_of: Callable[[Any], str]) -> None:
-    """Patch the method that sends one."""
+    """Patch the method that sends a message."""
     original = getattr(owner, name)
 
     def plain(self: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -8,7 +8,7 @@ from vqmon_model.dimensions import PLACE_SQL
 from vqmon_model.exploring.finding import moment
 
 MOST_CALLS = 500
-# A call's facts give these for it and all beneath it.
+# Shown as totals of a call and all calls beneath it.
 _TOTALS = {
     "Input tokens": "input_tokens", "Cached tokens": "cache_read_tokens",
     "Output tokens": "output_tokens", "Reasoning tokens": "reasoning_tokens", "Cost": "cost_usd",

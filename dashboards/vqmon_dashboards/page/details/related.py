@@ -12,7 +12,8 @@ from vqmon_model.exploring.search import Search
 from vqmon_model.where import EVERYTHING, Where
 
 _SHOWN = 10
-_BEFORE_S = 3600  # a rule may judge the hour before it holds, or fire since calls have stopped
+# A rule may look at the hour before the alert began, or fire because calls stopped.
+_BEFORE_S = 3600
 _Choice = tuple[str, dict[str, Any]]
 _LATEST: _Choice = ("Latest calls", {})
 _COSTLIEST: _Choice = ("Costliest calls", {"sort": "cost"})
@@ -38,7 +39,7 @@ def calls_of(start: float, end: float, where: Where = EVERYTHING, **search: Any)
 
 
 def of_incident(run: Run, incident_id: str, first_seen: float, last_seen: float) -> Row:
-    """Its findings are dated by their own calls, whose roots may have begun much earlier."""
+    """The Calls view's parameters for an incident. Root calls may begin well before a finding."""
     [first] = run(f"""
         SELECT minOrNull(root_bucket) AS at FROM facts
         WHERE ts >= toDateTime({int(first_seen)}) AND ts <= toDateTime({int(last_seen) + 1})
@@ -50,7 +51,7 @@ def of_incident(run: Run, incident_id: str, first_seen: float, last_seen: float)
 
 
 def of_alert(run: Run, alert_id: str) -> tuple[list[Row], Row | None]:
-    """Tables of its incidents and calls, and the way to all of those calls."""
+    """Tables of an alert's incidents and calls, and the Calls view's parameters for all calls."""
     [alert] = run(f"""
         SELECT kind, app, subject, summary, look, since, coalesce(resolved_at, now()) AS until
         FROM alerts WHERE id = {quoted(alert_id)}""")
@@ -92,7 +93,7 @@ def _choose(alert: Row) -> _Choice:
 
 
 def _options(alert: Row, flag: str) -> list[str]:
-    """The command to run next names the rule's filters, and the start of a budget's period."""
+    """The values of `flag` in the alert's suggested command, such as its filters or start time."""
     words = shlex.split(alert["look"])
     return [value for name, value in itertools.pairwise(words) if name == flag]
 
