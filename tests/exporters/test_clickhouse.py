@@ -66,7 +66,7 @@ def test_an_app_writes_in_few_large_inserts(url, store):
 
 def test_a_repeated_batch_counts_once_and_a_bad_line_is_set_aside(url, store, settings):
     exporter = ClickHouseExporter(url, settings)
-    lines = [json.dumps(call(input_tokens=5)).encode(), b'{"type": "call", "id": "x", "ts": 1}']
+    lines = [json.dumps(call(input_tokens=5)).encode(), json.dumps(call(duration_s=-1)).encode()]
     exporter.send(lines)
     exporter.send(lines)
     exporter.close()

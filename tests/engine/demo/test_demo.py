@@ -11,6 +11,7 @@ from tests.support.services import free_port
 from vqmon_engine.demo import story
 
 DAY = 86_400
+ONSETS = ("since", "since_earliest", "since_latest")
 # What each planted change may set off. A costlier model is also a shift in cost.
 CAUSES = {
     "support-bot": ({"vcr", "vq", "drift"}, story.COSTLIER_MODEL_DAYS),
@@ -39,7 +40,8 @@ def test_the_demo_finds_the_four_planted_things_and_raises_nothing_else(cli, hom
             live = f"SELECT id FROM calls WHERE ts > {time.time() - 5} AND input_tokens > 0"
             assert any(rows(live) or time.sleep(1) for _ in range(30))
             planted = "FROM alerts WHERE rule != 'rollback'"
-            alerts = rows(f"SELECT rule, app, state, toUInt32(since) AS since, cause {planted}")
+            onsets = ", ".join(f"toUInt32({name}) AS {name}" for name in ONSETS)
+            alerts = rows(f"SELECT rule, app, state, {onsets}, cause {planted}")
             notified = rows(f"SELECT app {planted} AND part_of IS NULL ORDER BY app")
             rollbacks = rows("SELECT subject FROM alerts WHERE rule = 'rollback'")
             rollouts = rows("SELECT arm, state, actor FROM rollouts ORDER BY arm")
@@ -57,7 +59,12 @@ def test_the_demo_finds_the_four_planted_things_and_raises_nothing_else(cli, hom
     for alert in alerts:
         rules, days = CAUSES[alert["app"]]
         assert alert["rule"] in rules, alert
-        assert abs(alert["since"] - (started - days * DAY)) < DAY / 4, alert
+        onset = started - days * DAY
+        # A leak in one reply of twenty may not happen for hours, and its range must then say so.
+        assert abs(alert["since"] - onset) < DAY / 4 or (
+            alert["app"] == "sales-assistant"
+            and alert["since_earliest"] <= onset <= alert["since_latest"]
+        ), alert
     assert [alert["app"] for alert in notified] == sorted(CAUSES)
     firing = {(a["app"], a["rule"]): a["cause"] for a in alerts if a["state"] == "firing"}
     assert story.ARMS["control"] in firing["support-bot", "vcr"]
