@@ -16,7 +16,6 @@ MOST_SCORED = 200  # choices of app, model and variant that get a VQ for each ho
 
 UNITS = s.units
 CALLS = s.calls
-PRICED_UNITS = s.priced_units
 COVERAGE = s.priced_units / s.units
 LATENCY = s.latency_s / s.timed
 ERROR_RATE = s.errors / s.calls

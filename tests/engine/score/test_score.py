@@ -179,7 +179,7 @@ def test_parts_add_up_when_a_group_spends_but_begins_no_unit():
         return groups(units=units, valued=units, reported_usd=units, cost_usd=np.array(cost))
 
     before, after = cells([50, 0.4], [5, 0.1]), cells([50, 0], [5, 5])
-    mix, rate = by_cell(lambda sums: formulas.vcr(tallies.named(sums)), before, after)
+    mix, rate = by_cell(lambda sums: formulas.INDICATORS["vcr"](tallies.named(sums)), before, after)
     assert mix + rate == pytest.approx([0, 5 - 50.4 / 5.1], abs=0.1)
     assert (mix + rate).sum() == pytest.approx(5 - 50.4 / 5.1)
 

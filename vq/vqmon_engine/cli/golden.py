@@ -50,6 +50,7 @@ def command(
         sys.stdout.buffer.write(lines)
     else:
         try:
+            output.touch(0o600)  # it holds prompts
             output.write_bytes(lines)
         except OSError as error:
             raise VqmonError(f"cannot write {output}: {error.strerror}") from None

@@ -31,6 +31,8 @@ def protect(events: Iterable[Event], settings: Settings) -> None:
             _protect_held(event.held, settings)
         if event.tags:
             event.tags = {k: tag(v) if isinstance(v, str) else v for k, v in event.tags.items()}
+        if event.params:  # other senders put anything there
+            event.params = {k: tag(v) if isinstance(v, str) else v for k, v in event.params.items()}
         if event.input_text or event.output_text or event.system_text or event.context_text:
             _protect_text(event, settings)
 

@@ -92,7 +92,7 @@ class Runner:
                 if not job.reads_events:
                     catch_up(self._jobs[:place])
                 run(job)
-            catch_up(self._jobs[:-1])
+            catch_up(self._jobs)
         self._record(self._jobs)
         return errors
 

@@ -133,7 +133,8 @@ def _rolling(
         if rule.metric == "calls":
             has_begun = (first + np.arange(len(calls))) * WINDOW_S >= began + 3600
             enough = np.full(len(calls), rule.min_count)
-            yield app, np.where(has_begun | (calls > (rule.above or np.inf)), calls, np.nan), enough
+            most = np.inf if rule.above is None else rule.above
+            yield app, np.where(has_begun | (calls > most), calls, np.nan), enough
         elif rule.metric == "latency_p95":
             yield app, _moving_p95(store, scope, position, len(calls), size), timed
         elif rule.metric == "latency":

@@ -20,7 +20,6 @@ Array = NDArray[np.float64]
 Sums = Mapping[str, Any]
 
 INDICATORS = MEASURES
-vcr = MEASURES["vcr"]
 
 
 class Pillar(NamedTuple):
