@@ -19,22 +19,28 @@ if TYPE_CHECKING:
     from vqmon_engine.analysis.experiments.analysis import Analysis
 
 _SMALL_PAIRS = 5_000
+# One call can name a hundred experiments. Those too small for any verdict take turns.
+_TINY_UNITS, _MOST_TINY = 20, 10
 
 
 def _note_changes(context: Context, windows: Windows) -> None:
     # The sums say which experiments ran in these windows, and the tasks how much changed there.
     ran = context.store.rows(f"""
-        SELECT arrayJoin(variants) AS variant, groupUniqArray(toUInt32(bucket)) AS starts
+        SELECT arrayJoin(variants) AS variant, groupUniqArray(toUInt32(bucket)) AS starts,
+            sum(units) AS seen
         FROM unit_rollup WHERE grain = {WINDOW_S} AND {windows.sql("bucket")} GROUP BY variant""")
     changed: dict[str, set[int]] = defaultdict(set)
+    seen: dict[str, float] = defaultdict(float)
     for row in ran:
         for name in _names_in(context, row["variant"], row["starts"][0]):
             changed[name].update(row["starts"])
+            seen[name] += row["seen"]
     if changed:
         known = context.store.load_state("experiments") or {}
         for name, starts in changed.items():
             entry = known.setdefault(name, {"changed": 0, "units": 0, "at": 0})
             entry["changed"] += sum(windows.counts.get(start, 1) for start in starts)
+            entry["seen"] = entry.get("seen", 0) + seen[name]
         context.store.save_state("experiments", known)
 
 
@@ -57,12 +63,17 @@ def _refresh(context: Context) -> None:
         context.settings.section("vq", VqSettings).model_dump_json(),
         context.settings.section("value", ValueSettings).model_dump_json(),
     ]
+    tiny = 0
     for name, entry in known.items():
         settings = [*shared, chosen[name].model_dump_json() if name in chosen else ""]
         waited = context.now - entry["at"]
         if settings != entry.get("settings") or _is_due(
             entry["changed"], entry["units"], amortising.SMALL_CALLS, waited
         ):
+            is_tiny = entry.get("seen", 0) + entry["units"] < _TINY_UNITS
+            tiny += is_tiny
+            if is_tiny and tiny > _MOST_TINY:
+                continue
             units = _store_analysis(context, name)
             known[name] = {"changed": 0, "units": units, "at": context.now, "settings": settings}
             context.store.save_state("experiments", known)
