@@ -98,7 +98,8 @@ def test_every_text_column_can_be_traced_to_a_call(store):
             SELECT name FROM system.tables WHERE engine LIKE '%Tree'
         )
         GROUP BY table HAVING max(comment = 'text') AND NOT max(name = 'call_id')""")
-    assert sorted(untraceable) == ["dead_letters", "raw_calls"]
+    # The text of a replay is the system prompt that the operator tried, and no user's.
+    assert sorted(untraceable) == ["dead_letters", "raw_calls", "replays"]
 
 
 def test_the_command_says_when_it_lacks_the_key(cli, store, monkeypatch):

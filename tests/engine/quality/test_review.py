@@ -108,7 +108,7 @@ def test_the_judge_is_reviewed_like_a_detector(store, settings):
 
 def test_the_routes(store, settings):
     app = FastAPI()
-    app.include_router(router(store, settings))
+    app.include_router(router(store, lambda: settings))
     client = TestClient(app)
     assert client.get("/api/review").json()["category"] is None
     plant(store, time.time() - 60)

@@ -8,6 +8,7 @@ from tests.support.safety import REFUSAL, chat, detect, found
 from tests.support.serving import client_for
 from vqmon_engine.analysis.alerts import signals
 from vqmon_engine.analysis.alerts.settings import Finding
+from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.safety.prevention import offers
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import queue
@@ -23,7 +24,8 @@ def flagged(store, category):
 
 
 def alerting(store):
-    return [one.app for one in signals.findings(store, Finding(type="finding"), T0, T0 + 600)]
+    context = Context(store, load_settings(), T0)
+    return [one.app for one in signals.findings(context, Finding(type="finding"), T0, T0 + 600)]
 
 
 def test_an_incident_leaves_rates_and_alerts_stays_out_and_can_come_back(store, settings, cli):

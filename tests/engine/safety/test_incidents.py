@@ -59,7 +59,7 @@ def test_the_example_is_one_with_evidence(store):
 def test_status_changes_over_http(store, settings):
     detect(store, [leak(id="leaky")])
     app = FastAPI()
-    app.include_router(router(store, settings))
+    app.include_router(router(store, lambda: settings))
     client = TestClient(app)
     url = f"/api/incidents/{store.value('SELECT id FROM incidents')}"
     for status in ("acknowledged", "resolved", "open"):

@@ -11,13 +11,16 @@ from vqmon_engine.store.queries import Store
 
 LEASE_S = 120
 _RENEW_S = 20
-_LIVE = f"""
-    FROM engines FINAL
-    WHERE lane = {{lane:String}} AND active AND abs(seen - now64(6)) < {LEASE_S}"""
+
+
+def _live() -> str:
+    return f"""
+        FROM engines FINAL
+        WHERE lane = {{lane:String}} AND active AND abs(seen - now64(6)) < {LEASE_S}"""
 
 
 def is_led(store: Store, lane: str) -> bool:
-    return bool(store.value(f"SELECT count() {_LIVE}", lane=lane))
+    return bool(store.value(f"SELECT count() {_live()}", lane=lane))
 
 
 class Leadership:
@@ -36,10 +39,10 @@ class Leadership:
             f"""
             INSERT INTO engines (lane, engine, since, active)
             SELECT {{lane:String}}, {{engine:String}}, coalesce(minOrNull(since), now64(6)), true
-            {_LIVE} AND engine = {{engine:String}}""",
+            {_live()} AND engine = {{engine:String}}""",
             **self._row,
         )
-        leader = self._store.value(f"SELECT engine {_LIVE} ORDER BY since, engine", **self._row)
+        leader = self._store.value(f"SELECT engine {_live()} ORDER BY since, engine", **self._row)
         self._leads, self._renewed = bool(leader == self._row["engine"]), time.monotonic()
         return self._leads
 
