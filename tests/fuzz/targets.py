@@ -33,6 +33,9 @@ class Sink:
     def column(self, sql, **values):
         return []
 
+    def value(self, sql, **values):
+        return None
+
     def insert(self, table, rows):
         pass
 
