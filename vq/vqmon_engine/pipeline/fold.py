@@ -61,10 +61,11 @@ class _Fold:
         store.sync(*_INPUTS)
         planned = work.plan(store, waiting)
         planned.empty = [name for name in self._empty if _OFTEN_EMPTY[name] not in self._written]
-        if "held_text" not in planned.empty and not store.value("SELECT count() FROM held_text"):
+        filled = _with_rows(store, {"held_text", "spans"}.difference(planned.empty))
+        if "held_text" not in filled:
             planned.empty.append("held_text")
         sent = [key for key in planned.sent if key[1] not in planned.ids["rebuild"]]
-        if sent and "spans" not in planned.empty and store.value("SELECT count() FROM spans"):
+        if sent and "spans" in filled:
             spans.settle(store, Windows.of_calls(sent))
             # Spans that `settle` hid or corrected join this batch, or a request would count twice.
             known = {task.token for task in waiting}
@@ -99,6 +100,14 @@ def _without_collecting() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _with_rows(store: Store, tables: set[str]) -> set[str]:
+    if not tables:
+        return set()
+    counts = ", ".join(f"(SELECT count() FROM {name}) AS n_{name}" for name in sorted(tables))
+    [found] = store.rows(f"SELECT {counts}")
+    return {name for name in tables if found[f"n_{name}"]}
 
 
 def _look(store: Store) -> tuple[Sequence[Task], journal.Entry]:
