@@ -13,9 +13,10 @@ from benchmarks.simulated_days import DAYS, Days
 from vqmon_engine.analysis.drift.baseline import Baseline
 from vqmon_engine.analysis.drift.episodes import Episode, follow
 from vqmon_engine.analysis.drift.figures import FigureDetector
-from vqmon_engine.analysis.drift.hours import DAY_S, GROUPS, HOUR_S
+from vqmon_engine.analysis.drift.hours import GROUPS
 from vqmon_engine.analysis.drift.series import FIGURES
 from vqmon_engine.analysis.drift.settings import DriftSettings
+from vqmon_model.durations import DAY_S, HOUR_S
 
 MONDAY = 1_780_272_000
 LEARNING_DAYS, FOUR_MONTHS, HISTORY_DAYS, WATCHED_DAYS = 8, 120, 14, 18

@@ -8,12 +8,12 @@ the one that it was made from, and otherwise from the units. So it changes speed
 from collections.abc import Iterable
 
 from vqmon_model.dimensions import PLACE
+from vqmon_model.durations import DAY_S
 from vqmon_model.facts import UNIT_SUMS
 from vqmon_model.tasks import WINDOW_S
 from vqmon_model.views import with_rates
 from vqmon_model.where import DIMENSIONS, TAG, Where, quoted
 
-DAY_S = 86_400
 # The labels that rows of `dimension_days` keep apart, besides their own dimension.
 LABELS = ("app", "environment", "pool", "priced", "has_carbon")
 VERSIONS = f"""

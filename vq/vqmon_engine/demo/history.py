@@ -13,10 +13,11 @@ from vqmon._redaction import flags_for, redact
 from vqmon.settings import Settings
 from vqmon_engine.demo import story
 from vqmon_engine.demo.rollouts import load_rollouts
-from vqmon_engine.demo.story import DAY_S, App
+from vqmon_engine.demo.story import App
 from vqmon_engine.ingest.events import ingest_lines
 from vqmon_engine.pillars.footprint.carbon import grid
 from vqmon_engine.store import Store
+from vqmon_model.durations import DAY_S
 
 Event = dict[str, Any]
 _BATCH = 25_000

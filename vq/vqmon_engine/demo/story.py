@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import vqmon
 from vqmon_engine.demo import texts
+from vqmon_model.durations import DAY_S
 
-DAY_S = 86_400
 HISTORY_DAYS = 14
 BANNER = "Simulated data. This demo keeps it apart from your own."
 EXPERIMENT = "smaller-model"

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 
 from vqmon_engine.jobs.job import Context
 from vqmon_engine.jobs.windows import WINDOW_S, Windows
+from vqmon_model.durations import HOUR_S
 
-_HOUR_S = 3600
 SMALL_CALLS = 50_000
 _CHANGED_SHARE = 0.02
 _BATCH_CALLS = 500_000
 
 
 def is_ripe(changed: float, size: float, waited_s: float, small: int = SMALL_CALLS) -> bool:
-    return size < small or changed >= _CHANGED_SHARE * size or not 0 <= waited_s < _HOUR_S
+    return size < small or changed >= _CHANGED_SHARE * size or not 0 <= waited_s < HOUR_S
 
 
 def _load(context: Context, name: str) -> dict[int, list[float]]:
@@ -29,7 +29,7 @@ def note(context: Context, job: str, windows: Windows) -> None:
     hours = _load(context, f"{job}.hours")
     counts = windows.counts + Counter(us // 10**6 // WINDOW_S * WINDOW_S for us, _ in windows.named)
     for start in windows:
-        entry = hours.setdefault(start // _HOUR_S * _HOUR_S, [0, context.now])
+        entry = hours.setdefault(start // HOUR_S * HOUR_S, [0, context.now])
         entry[0] += counts.get(start, 1e12)  # no count: take the whole window as changed
     context.store.save_state(f"{job}.hours", hours)
 
@@ -37,12 +37,12 @@ def note(context: Context, job: str, windows: Windows) -> None:
 def ripe_hours(context: Context, job: str, before: float = 2**32) -> Iterator[Windows]:
     """The hours to redo, in batches, oldest first. Asking for the next batch marks one as done."""
     hours = _load(context, f"{job}.hours")
-    due = Windows((hour for hour in hours if hour < before), _HOUR_S)
+    due = Windows((hour for hour in hours if hour < before), HOUR_S)
     if not due:
         return
     found = context.store.columns(f"""
         SELECT toUInt32(bucket), sum(greatest(calls, requests)) FROM call_sums
-        WHERE grain = {_HOUR_S} AND {due.sql("bucket")} GROUP BY bucket""")
+        WHERE grain = {HOUR_S} AND {due.sql("bucket")} GROUP BY bucket""")
     sizes = dict(zip(*found.values(), strict=True))
     ripe = [h for h in due if is_ripe(hours[h][0], sizes.get(h, 0), context.now - hours[h][1])]
     while ripe:
@@ -50,7 +50,7 @@ def ripe_hours(context: Context, job: str, before: float = 2**32) -> Iterator[Wi
         while ripe and size < _BATCH_CALLS:
             batch.append(ripe.pop(0))
             size += sizes.get(batch[-1], 0)
-        yield Windows(batch, _HOUR_S)
+        yield Windows(batch, HOUR_S)
         for hour in batch:
             del hours[hour]
         context.store.save_state(f"{job}.hours", hours)

@@ -14,10 +14,9 @@ from vqmon_engine.pipeline.units import Units
 from vqmon_engine.pipeline.work import Work
 from vqmon_engine.store import Store
 from vqmon_model.dimensions import APP, POOL
+from vqmon_model.durations import DAY_S
 from vqmon_model.facts import Fact, Row, Sum, UnitRow, UnitState
 from vqmon_model.tasks import Task, for_times
-
-_DAY_S = 86_400
 
 
 class Deriver:
@@ -64,9 +63,7 @@ class Deriver:
         if "held_text" not in planned.empty:
             posted += following.for_held_text(changes, unit_rows)
         # Wake the `rates` job for new days: until it has run, their units have no imputed value.
-        days = {
-            (row.bucket // _DAY_S * _DAY_S, row.place[APP], row.place[POOL]) for row in unit_rows
-        }
+        days = {(row.bucket // DAY_S * DAY_S, row.place[APP], row.place[POOL]) for row in unit_rows}
         posted += for_times("overheads", [day for day, *_ in days - self._rated_days])
         self._rated_days |= days
         for task in posted:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from vqmon_engine.jobs import Context, Job, Windows
 from vqmon_engine.store import Row, Store
-from vqmon_model.dimension_days import DAY_S, LABELS, VERSIONS
+from vqmon_model.dimension_days import LABELS, VERSIONS
+from vqmon_model.durations import DAY_S
 from vqmon_model.facts import UNIT_SUMS
 from vqmon_model.where import TAG, key_sql, quoted
 

@@ -9,8 +9,8 @@ from typing import Any
 from vqmon_engine.jobs import Context, Job, Windows
 from vqmon_engine.pillars.value import AppValue, ValueSettings
 from vqmon_engine.store import Store
+from vqmon_model.durations import DAY_S
 
-_DAY_S = 86_400
 _MOST_QUIET_DAYS = 7
 
 
@@ -22,7 +22,7 @@ def unrated_days(store: Store) -> list[int]:
     """Days that the value settings have yet to be applied to."""
     return store.column(f"""
         SELECT DISTINCT toUInt32(bucket) FROM unit_rollup
-        WHERE grain = {_DAY_S}
+        WHERE grain = {DAY_S}
             AND (toDate(bucket), app, pool) NOT IN (SELECT day, app, pool FROM day_rates FINAL)""")
 
 
@@ -42,14 +42,14 @@ def _share_out(context: Context) -> None:
 def _hours_of(store: Store, days: list[int]) -> list[float]:
     if not days:
         return []
-    within = Windows(days, _DAY_S).sql("bucket")
+    within = Windows(days, DAY_S).sql("bucket")
     return store.column(f"SELECT DISTINCT bucket FROM unit_rollup WHERE grain = 3600 AND {within}")
 
 
 def _rates(context: Context, settings: ValueSettings) -> list[dict[str, object]]:
     traffic = context.store.rows(f"""
         SELECT toUInt32(bucket) AS day, app, pool, sum(calls) AS calls, sum(pool_energy_j) AS joules
-        FROM unit_rollup WHERE grain = {_DAY_S} GROUP BY day, app, pool ORDER BY day, app, pool""")
+        FROM unit_rollup WHERE grain = {DAY_S} GROUP BY day, app, pool ORDER BY day, app, pool""")
     overheads = context.store.rows("""
         SELECT toUInt32(toStartOfDay(bucket)) AS day, kind, if(kind = 'idle', pool, app) AS owner,
             coalesce(sum(cost_usd), 0) AS usd, coalesce(sum(carbon_g), 0) AS grams
@@ -63,7 +63,7 @@ def _rates(context: Context, settings: ValueSettings) -> list[dict[str, object]]
 
     def per(amount_on: Callable[[int], float], day: int, among: str, owner: str) -> float:
         """The amount of the day, and of the quiet days just before it, per call or joule."""
-        earlier = range(day - _DAY_S, day - (_MOST_QUIET_DAYS + 1) * _DAY_S, -_DAY_S)
+        earlier = range(day - DAY_S, day - (_MOST_QUIET_DAYS + 1) * DAY_S, -DAY_S)
         quiet = list(takewhile(lambda before: not bases.get((before, among, owner)), earlier))
         # After a week without traffic, the app or pool counts as having been out of service.
         days = [day, *(quiet if len(quiet) < _MOST_QUIET_DAYS else ())]
@@ -71,7 +71,7 @@ def _rates(context: Context, settings: ValueSettings) -> list[dict[str, object]]
         return sum(map(amount_on, days)) / base if base else 0.0
 
     def fixed(of: AppValue) -> Callable[[int], float]:
-        return lambda day: of.fixed_usd_per_day * min(max((context.now - day) / _DAY_S, 0), 1)
+        return lambda day: of.fixed_usd_per_day * min(max((context.now - day) / DAY_S, 0), 1)
 
     def overhead(kind: str, owner: str, unit: str) -> Callable[[int], float]:
         return lambda day: spent.get((day, kind, owner), {}).get(unit, 0.0)
@@ -84,7 +84,7 @@ def _rates(context: Context, settings: ValueSettings) -> list[dict[str, object]]
         valuation, success_usd = settings.valuation(app)
         rates.append(
             {
-                "day": day // _DAY_S,
+                "day": day // DAY_S,
                 "app": app,
                 "pool": pool,
                 "valuation": valuation,

@@ -15,8 +15,8 @@ from vqmon_engine.pipeline.reading import Sent
 from vqmon_engine.reloading import digest
 from vqmon_engine.store import Store
 from vqmon_model import tasks
+from vqmon_model.durations import DAY_S
 
-_DAY_S = 86_400
 _PAGE = 100_000
 # Calls of one day that have the same `kin` gain a price together.
 _UNPRICED = """
@@ -38,10 +38,10 @@ def _reprice(context: Context) -> None:
         return
     days = store.column(f"""
         SELECT DISTINCT toUInt32(bucket) AS day FROM call_sums
-        WHERE grain = {_DAY_S} AND unpriced > 0 AND day < {before} ORDER BY day DESC""")
+        WHERE grain = {DAY_S} AND unpriced > 0 AND day < {before} ORDER BY day DESC""")
     before = 0
     for done, day in enumerate(days, 1):
-        _reprice_day(store, settings, _UNPRICED.format(day=Windows([day], _DAY_S).sql()))
+        _reprice_day(store, settings, _UNPRICED.format(day=Windows([day], DAY_S).sql()))
         if not context.carry_on(done, len(days)):
             before = day
             break

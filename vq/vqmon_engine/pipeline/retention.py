@@ -6,8 +6,7 @@ from vqmon.settings import Section
 from vqmon_engine.jobs import Context, Job
 from vqmon_engine.store import Store, derived, queue
 from vqmon_engine.store.tidying import delete_old_files
-
-_DAY_S = 86_400
+from vqmon_model.durations import DAY_S
 
 
 class RetentionSettings(Section):
@@ -56,8 +55,8 @@ def _note_expiring_days(store: Store, cutoff: int) -> None:
 
 def _cutoff(context: Context, days: float) -> int:
     # Whole days expire together, so that a table is rewritten once a day at most.
-    step = min(_DAY_S, days * _DAY_S)
-    return max(0, int((context.now - days * _DAY_S) // step * step))
+    step = min(DAY_S, days * DAY_S)
+    return max(0, int((context.now - days * DAY_S) // step * step))
 
 
 def _alter(context: Context, table: str, action: str, condition: str, days: float) -> None:

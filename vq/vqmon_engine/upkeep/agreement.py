@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from vqmon_engine.jobs import WINDOW_S, Windows
 from vqmon_engine.pipeline import retention
 from vqmon_engine.store import Store, journal, queue
+from vqmon_model.durations import DAY_S
 from vqmon_model.facts import CALL_SUMS, UNIT_SUMS
 from vqmon_model.tasks import IMPLAUSIBLE
 
-_DAY_S = 86_400
 _STRETCH_CALLS = 500_000
 _IN_FLIGHT_S = 600  # the longest that a writer takes between storing events and posting their task
 _FIGURES = ("calls", "input_tokens", "output_tokens")
@@ -36,22 +36,22 @@ def stretches(store: Store) -> Iterator[Windows]:
             SELECT toUInt32(toStartOfDay(ts)) AS day, count() AS n FROM raw_calls GROUP BY day
             UNION ALL SELECT toUInt32(toStartOfDay(ts)) AS day, count() FROM facts GROUP BY day
             UNION ALL SELECT DISTINCT toUInt32(bucket), toUInt64(0) FROM sums
-            WHERE grain = {_DAY_S}
+            WHERE grain = {DAY_S}
         ) GROUP BY day ORDER BY day""")
     days, size = [], 0
     for day, calls in zip(*found.values(), strict=True):
         days.append(day)
         if (size := size + calls) >= _STRETCH_CALLS:
-            yield Windows(days, _DAY_S)
+            yield Windows(days, DAY_S)
             days, size = [], 0
     if days:
-        yield Windows(days, _DAY_S)
+        yield Windows(days, DAY_S)
 
 
 def compare(store: Store, stretch: Windows, found: Disagreement) -> bool:
     """Adds to `found`. Returns False if a deletion or retention may explain the differences."""
     before = _upheavals(store)
-    days = Windows(set(stretch).difference(before[0]), _DAY_S)
+    days = Windows(set(stretch).difference(before[0]), DAY_S)
     if not days:
         return True
     settled, horizon = _progress(store)
@@ -62,7 +62,7 @@ def compare(store: Store, stretch: Windows, found: Disagreement) -> bool:
     found.uncounted += uncounted
     found.unrated += unrated
     found.unrated_usd += unrated_usd
-    found.days.update(bucket // _DAY_S * _DAY_S for _, bucket in wrong)
+    found.days.update(bucket // DAY_S * DAY_S for _, bucket in wrong)
     return not (lost or uncounted or unrated or wrong) or (
         not before[1] and _upheavals(store) == before
     )
@@ -137,7 +137,7 @@ def _sums(store: Store, days: Windows, settled: int) -> set[tuple[int, int]]:
     of_call = ", ".join(
         f"toFloat64(coalesce({name}, 0))" for name in ("parent_id = ''", *_FIGURES[1:], "cost_usd")
     )
-    grains = f"('%s', {WINDOW_S}), ('%s', 3600), ('%s', {_DAY_S})"
+    grains = f"('%s', {WINDOW_S}), ('%s', 3600), ('%s', {DAY_S})"
     by_bucket = days.sql("bucket")
     # Rows with the sign 1 are stored sums. Rows with -1 are the facts and unit rows behind them.
     rows = store.rows(f"""
@@ -171,7 +171,7 @@ def _sums(store: Store, days: Windows, settled: int) -> set[tuple[int, int]]:
         UNION DISTINCT SELECT toUInt32(bucket) FROM unit_rows WHERE {by_bucket} AND {since}
         UNION DISTINCT
         SELECT toUInt32(bucket) FROM sums WHERE grain = {WINDOW_S} AND {by_bucket} AND {since}""")
-    moving = {(size, t // size * size) for t in moved for size in (WINDOW_S, 3600, _DAY_S)}
+    moving = {(size, t // size * size) for t in moved for size in (WINDOW_S, 3600, DAY_S)}
     return wrong - moving
 
 

@@ -4,8 +4,8 @@ from dataclasses import asdict
 
 from vqmon_engine.analysis.advice.ranking import advise
 from vqmon_engine.analysis.advice.scope import Scope
-from vqmon_engine.analysis.advice.workloads import DAY_S
 from vqmon_engine.jobs import Context, Job
+from vqmon_model.durations import DAY_S
 from vqmon_model.where import Where
 
 _WEEK_S = 7 * DAY_S

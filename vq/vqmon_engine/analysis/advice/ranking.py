@@ -11,10 +11,11 @@ from vqmon_engine.analysis.advice.grids import Grids
 from vqmon_engine.analysis.advice.plans import Amount, Calculator, Change, Plan
 from vqmon_engine.analysis.advice.pools import idle_pools
 from vqmon_engine.analysis.advice.scope import Scope
-from vqmon_engine.analysis.advice.workloads import DAY_S, Key, Workload, read_workloads
+from vqmon_engine.analysis.advice.workloads import Key, Workload, read_workloads
 from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.value import ValueSettings
 from vqmon_engine.wording import figure, percent
+from vqmon_model.durations import DAY_S
 
 NO_PROMISE = "None of this says that quality will hold. Test a change before you make it."
 MONTH_DAYS = 30

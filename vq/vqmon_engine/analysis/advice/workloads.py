@@ -11,9 +11,9 @@ from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.pillars.cost.pricing import Request
 from vqmon_engine.pillars.footprint.energy.spans import REQUEST_S
 from vqmon_engine.store import Row, Store
+from vqmon_model.durations import DAY_S
 from vqmon_model.where import quoted
 
-DAY_S = 86_400
 _LEAST_SILENT_GAPS = 20  # a model counts as given up after so many of its usual gaps
 _INTERACTIVE_SHARE = 0.05
 _TOKENS = tuple(name for name in Request._fields if name.endswith("_tokens"))

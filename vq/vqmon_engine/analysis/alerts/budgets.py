@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from vqmon_engine.analysis.alerts import crowds
-from vqmon_engine.analysis.alerts.episodes import DAY_S, Episode, Key
+from vqmon_engine.analysis.alerts.episodes import Episode, Key
 from vqmon_engine.analysis.alerts.settings import Budget
 from vqmon_engine.jobs import WINDOW_S, Context
 from vqmon_engine.store.binding import among
 from vqmon_engine.times import iso
 from vqmon_model.dimension_days import listed, unit_figures
+from vqmon_model.durations import DAY_S
 from vqmon_model.sums import ROW_CARBON, ROW_COST
 from vqmon_model.where import Where, key_sql
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from vqmon.settings import Settings
-from vqmon_engine.analysis.alerts.episodes import DAY_S, Episode, Key, command
+from vqmon_engine.analysis.alerts.episodes import Episode, Key, command
 from vqmon_engine.analysis.alerts.lifecycle import Alert
 from vqmon_engine.analysis.alerts.settings import AlertSettings, Budget, Finding, Threshold
 from vqmon_engine.ingest.privacy import as_stored
 from vqmon_engine.jobs import WINDOW_S
 from vqmon_engine.store import Store, matching
+from vqmon_model.durations import DAY_S
 from vqmon_model.where import Where
 
 _OTHERS = "the others"

@@ -11,12 +11,13 @@ from msgspec.structs import asdict, replace
 
 from vqmon.settings import Settings
 from vqmon_engine.analysis.alerts import grouping, lifecycle, messages
-from vqmon_engine.analysis.alerts.episodes import DAY_S, command
+from vqmon_engine.analysis.alerts.episodes import command
 from vqmon_engine.analysis.alerts.lifecycle import Alert
 from vqmon_engine.analysis.alerts.settings import AlertSettings, Receiver
 from vqmon_engine.jobs import Context
 from vqmon_engine.serve_settings import ServeSettings
 from vqmon_engine.store import Row
+from vqmon_model.durations import DAY_S
 
 _log = logging.getLogger("vqmon.alerts")
 _TIMEOUT_S = 10

@@ -4,8 +4,8 @@ import shlex
 from dataclasses import dataclass
 
 from vqmon_engine.times import iso
+from vqmon_model.durations import DAY_S
 
-DAY_S = 86_400
 LOOKBACK_S = 14 * DAY_S
 
 Key = tuple[str, str]  # an app and a subject

@@ -14,7 +14,7 @@ from vqmon_engine.analysis.alerts import (
     regressions,
     signals,
 )
-from vqmon_engine.analysis.alerts.episodes import DAY_S, LOOKBACK_S, Episode
+from vqmon_engine.analysis.alerts.episodes import LOOKBACK_S, Episode
 from vqmon_engine.analysis.alerts.lifecycle import Alert
 from vqmon_engine.analysis.alerts.readiness import Readiness
 from vqmon_engine.analysis.alerts.settings import (
@@ -32,6 +32,7 @@ from vqmon_engine.analysis.alerts.settings import (
     Threshold,
 )
 from vqmon_engine.jobs import Context
+from vqmon_model.durations import DAY_S
 
 
 def evaluate(context: Context) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqmon_engine.analysis.alerts import lifecycle, regressions, traffic
-from vqmon_engine.analysis.alerts.episodes import DAY_S
 from vqmon_engine.analysis.alerts.lifecycle import Alert
 from vqmon_engine.analysis.alerts.readiness import Readiness
 from vqmon_engine.analysis.alerts.settings import AlertSettings, Regression
@@ -17,6 +16,7 @@ from vqmon_engine.analysis.experiments.settings import margin_for
 from vqmon_engine.analysis.score.formulas import number
 from vqmon_engine.analysis.score.settings import VqSettings
 from vqmon_engine.jobs import WINDOW_S, Context
+from vqmon_model.durations import DAY_S
 from vqmon_model.where import Where
 
 _BLOCKING = ("regression", "guardrail", "threshold", "finding")

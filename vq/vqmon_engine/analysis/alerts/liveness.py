@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from weakref import WeakKeyDictionary
 
-from vqmon_engine.analysis.alerts.episodes import DAY_S, Episode, Key, command, in_words
+from vqmon_engine.analysis.alerts.episodes import Episode, Key, command, in_words
 from vqmon_engine.analysis.alerts.settings import AlertSettings, NoData, StalledJob
 from vqmon_engine.jobs import WINDOW_S, Context
 from vqmon_engine.pipeline.registry import load_jobs
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import literal
 from vqmon_engine.times import iso
+from vqmon_model.durations import DAY_S
 
 _BREAK_S = 300
 _USUAL_CALLS = 20

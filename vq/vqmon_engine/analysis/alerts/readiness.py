@@ -2,11 +2,11 @@
 
 import functools
 
-from vqmon_engine.analysis.alerts.episodes import DAY_S
 from vqmon_engine.analysis.alerts.settings import AlertSettings
 from vqmon_engine.jobs import WINDOW_S, Context
 from vqmon_engine.pipeline.rates import unrated_days
 from vqmon_engine.store import queue
+from vqmon_model.durations import DAY_S
 
 # The topics that a window's figures wait for. Feedback is left out, as more is always on its way.
 _FIGURES = {"fold": ("calls", "redo", "rebuild"), "energy": ("pool", "gpu")}

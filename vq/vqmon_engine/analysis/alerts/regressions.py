@@ -7,7 +7,7 @@ import msgspec
 
 from vqmon_engine.analysis.alerts import traffic
 from vqmon_engine.analysis.alerts.detection import REACH_S, Detector, Traffic, threshold
-from vqmon_engine.analysis.alerts.episodes import DAY_S, Episode, command
+from vqmon_engine.analysis.alerts.episodes import Episode, command
 from vqmon_engine.analysis.alerts.readiness import Readiness
 from vqmon_engine.analysis.alerts.settings import AlertSettings, Regression
 from vqmon_engine.analysis.alerts.traffic import Need
@@ -21,6 +21,7 @@ from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.value import ValueSettings
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import literal
+from vqmon_model.durations import DAY_S
 from vqmon_model.where import EVERYTHING, Where
 
 _STATE, _ACCEPTED = "alerts.regressions", "alerts.accepted"

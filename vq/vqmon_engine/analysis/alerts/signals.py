@@ -4,7 +4,7 @@ from collections.abc import Collection
 from itertools import groupby
 
 from vqmon_engine.analysis.alerts import crowds
-from vqmon_engine.analysis.alerts.episodes import DAY_S, Episode, Key, command
+from vqmon_engine.analysis.alerts.episodes import Episode, Key, command
 from vqmon_engine.analysis.alerts.settings import Drift, Finding
 from vqmon_engine.analysis.drift.series import VERSION
 from vqmon_engine.analysis.experiments.metrics import metric
@@ -14,6 +14,7 @@ from vqmon_engine.jobs import Context
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import bind, literal
 from vqmon_engine.store.queries import Row
+from vqmon_model.durations import DAY_S
 
 _LEVELS = ["low", "medium", "high", "critical"]
 # An alert that resolves without having recovered says so.

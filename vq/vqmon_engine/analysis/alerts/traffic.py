@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from vqmon_engine.analysis.alerts.detection import FINE_S, REACH_S, Traffic
-from vqmon_engine.analysis.alerts.episodes import DAY_S
 from vqmon_engine.analysis.alerts.watches import Shift
 from vqmon_engine.analysis.experiments.metrics import read_sums
 from vqmon_engine.analysis.experiments.samples import WHO
@@ -16,6 +15,7 @@ from vqmon_engine.analysis.score.formulas import SUMS, Array
 from vqmon_engine.jobs import WINDOW_S
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import literal
+from vqmon_model.durations import DAY_S
 
 MAX_APPS = 100
 # A day's overheads are shared out over the calls it has had so far, which would make every night

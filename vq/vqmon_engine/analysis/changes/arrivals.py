@@ -3,8 +3,8 @@
 from vqmon_engine.analysis.changes.onset import Onset
 from vqmon_engine.store import Store
 from vqmon_engine.times import iso
+from vqmon_model.durations import DAY_S
 
-_DAY_S = 86_400
 _AFTER_S = 3_600
 _LATELY_S, _ENOUGH_CALLS = 7_200, 5  # lest a rollout earlier in the day be blamed
 _LEAST_CALLS = 3
@@ -33,7 +33,7 @@ def began_at(store: Store, app: str, onset: Onset, now: int) -> str:
                 ('Model', toString(model), is_request AND status = 'ok')
             ] AS label
             WHERE app = {{app:String}} AND label.3
-                AND ts >= toDateTime({max(onset.earliest - _DAY_S, 0)})
+                AND ts >= toDateTime({max(onset.earliest - DAY_S, 0)})
                 AND ts < toDateTime64({min(onset.latest + _AFTER_S, now)}, 6)
             GROUP BY kind, what
         )

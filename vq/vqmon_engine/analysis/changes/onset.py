@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vqmon_model.durations import DAY_S, HOUR_S
+
 Floats = NDArray[np.float64]
 Times = NDArray[np.int64]
 
-_HOUR_S, _DAY_S = 3_600, 86_400
-_BLOCKS_S = (1, _HOUR_S, 4 * _HOUR_S, _DAY_S)
+_BLOCKS_S = (1, HOUR_S, 4 * HOUR_S, DAY_S)
 # A change point's 95% range is within -2 log(1 - sqrt(0.95)) of the best deviance.
 _DEVIANCE = 7.35
 
@@ -32,8 +33,8 @@ def estimate(
     roots = np.sqrt(weights)
     levels = [starts >= 0]
     if cycles:
-        levels += [starts // _HOUR_S % 24 == hour for hour in range(1, 24)]
-        levels.append((starts // _DAY_S + 3) % 7 >= 5)
+        levels += [starts // HOUR_S % 24 == hour for hour in range(1, 24)]
+        levels.append((starts // DAY_S + 3) % 7 >= 5)
     usual, sizes, _ = np.linalg.svd(roots[:, None] * np.transpose(levels), full_matrices=False)
     usual = usual[:, sizes > 1e-9 * sizes.max(initial=0)]
 

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vqmon_engine.analysis.drift.hours import DAY_S
 from vqmon_engine.analysis.drift.settings import DriftSettings
+from vqmon_model.durations import DAY_S
 
 LEAST_DAYS = 3
 NEVER = 2**40

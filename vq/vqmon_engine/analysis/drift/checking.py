@@ -20,10 +20,11 @@ from vqmon_engine.analysis.drift.episodes import (
 from vqmon_engine.analysis.drift.features import Embeddings, HashedWords
 from vqmon_engine.analysis.drift.figures import FigureDetector
 from vqmon_engine.analysis.drift.findings import Findings
-from vqmon_engine.analysis.drift.hours import DAY_S, GROUPS, HOUR_S
+from vqmon_engine.analysis.drift.hours import GROUPS
 from vqmon_engine.analysis.drift.series import FIGURES, TOPICS, VERSION
 from vqmon_engine.analysis.drift.settings import DriftSettings
 from vqmon_engine.store import Store
+from vqmon_model.durations import DAY_S, HOUR_S
 
 # An app is checked for this long after its last call, which lets its findings end.
 _AFTERMATH_S = SILENCE_S + 2 * DAY_S

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from vqmon_engine.analysis.changes.onset import Onset
 from vqmon_engine.analysis.drift.baseline import Baseline
-from vqmon_engine.analysis.drift.hours import DAY_S, HOUR_S
+from vqmon_model.durations import DAY_S, HOUR_S
 
 SILENCE_S = 3 * DAY_S
 # By this age an episode spans seven whole days, enough for a new baseline.

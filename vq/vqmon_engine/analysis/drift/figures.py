@@ -18,8 +18,8 @@ from vqmon_engine.analysis.changes.onset import Floats, Onset, Times
 from vqmon_engine.analysis.drift import lasting
 from vqmon_engine.analysis.drift.baseline import LEAST_DAYS, Baseline
 from vqmon_engine.analysis.drift.episodes import Check, Episode, Shift
-from vqmon_engine.analysis.drift.hours import DAY_S, HOUR_S
 from vqmon_engine.analysis.drift.series import Figure
+from vqmon_model.durations import DAY_S, HOUR_S
 
 _WINDOWS_S = (DAY_S, 3 * HOUR_S)
 _Z = 4.8  # against the same weekday; about 30,000 tests in four months must all stay under it

@@ -8,12 +8,13 @@ from typing import Any
 from vqmon_engine.analysis.changes.arrivals import began_at
 from vqmon_engine.analysis.changes.onset import Onset
 from vqmon_engine.analysis.drift.episodes import Episode, Shift
-from vqmon_engine.analysis.drift.hours import DAY_S, HOUR_S, rows_of
+from vqmon_engine.analysis.drift.hours import rows_of
 from vqmon_engine.analysis.drift.series import FIGURES, VERSION, Figure, describe_topic
 from vqmon_engine.analysis.drift.settings import DriftSettings
 from vqmon_engine.analysis.drift.versions import version_changes
 from vqmon_engine.jobs import Windows
 from vqmon_engine.store import Store
+from vqmon_model.durations import DAY_S, HOUR_S
 
 _EXAMPLES = 5
 _ONSET = ("onset", "since_earliest", "since_latest")

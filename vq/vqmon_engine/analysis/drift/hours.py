@@ -7,8 +7,6 @@ from vqmon_engine.analysis.drift.settings import DriftSettings
 from vqmon_engine.jobs import Windows
 from vqmon_engine.store import Store
 
-HOUR_S = 3_600
-DAY_S = 86_400
 GROUPS = 32
 _TEXTS_AN_HOUR = 300
 _TEXT_CHARS = 500

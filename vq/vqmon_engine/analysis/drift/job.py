@@ -1,9 +1,10 @@
 """Checks for drift as each hour ends. Late or imported data repeats the checks from its hour on."""
 
-from vqmon_engine.analysis.drift.hours import HOUR_S, summarise_hours
+from vqmon_engine.analysis.drift.hours import summarise_hours
 from vqmon_engine.analysis.drift.settings import DriftSettings
 from vqmon_engine.jobs import Context, Job, Windows, amortising
 from vqmon_engine.store import Store
+from vqmon_model.durations import HOUR_S
 
 _GRACE_S = 300  # for the hour's last calls to come in, and be priced and read
 

@@ -11,7 +11,7 @@ from scipy.special import ndtri, stdtr
 
 from vqmon_engine.analysis.changes.onset import Floats
 from vqmon_engine.analysis.changes.recovery import widened
-from vqmon_engine.analysis.drift.hours import DAY_S
+from vqmon_model.durations import DAY_S
 
 # The z that a run of so many days needs. Long runs overlap so much that they make few tests.
 NEEDED = {2: 4.5, 3: 4.2, 5: 3.9, 7: 3.7, 10: 3.6}

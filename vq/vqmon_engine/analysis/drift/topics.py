@@ -15,8 +15,8 @@ from vqmon_engine.analysis.drift.clusters import (
 )
 from vqmon_engine.analysis.drift.episodes import Check, Episode, Shift
 from vqmon_engine.analysis.drift.features import Features
-from vqmon_engine.analysis.drift.hours import DAY_S, HOUR_S
 from vqmon_engine.store import Store
+from vqmon_model.durations import DAY_S, HOUR_S
 
 EVERY_S = 6 * HOUR_S
 _MOST_RECENT = 600

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from vqmon_engine.analysis.drift.hours import DAY_S, HOUR_S
 from vqmon_engine.store import Store
+from vqmon_model.durations import DAY_S, HOUR_S
 
 _MEMORY_S = 28 * DAY_S
 _LEAST_BEFORE = 20

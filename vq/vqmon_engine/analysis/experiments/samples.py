@@ -16,11 +16,11 @@ from vqmon_engine.analysis.score.formulas import Array
 from vqmon_engine.jobs import WINDOW_S
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import bind, literal
+from vqmon_model.durations import DAY_S
 from vqmon_model.where import EVERYTHING, Where
 
 MAX_ARMS = 20
 WHO = "cityHash64(if(u.user = '', u.unit, u.user))"
-_DAY_S = 86_400
 _MOST_LOOKS = 24
 
 
@@ -172,7 +172,7 @@ def _days_with(store: Store, name: str) -> str:
     first = store.value(
         f"""
         SELECT minOrNull(bucket) FROM unit_rollup
-        WHERE grain = {_DAY_S} AND arrayExists(v -> startsWith(v, {{prefix:String}}), variants)""",
+        WHERE grain = {DAY_S} AND arrayExists(v -> startsWith(v, {{prefix:String}}), variants)""",
         prefix=f"{name}: ",
     )
     return f"u.bucket >= toDateTime({int(first or 0)})"
@@ -181,7 +181,7 @@ def _days_with(store: Store, name: str) -> str:
 def _earlier_looks(started: float, ended: float) -> list[float]:
     least = (ended - started) / _MOST_LOOKS
     steps = (WINDOW_S, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
-    step = next((s for s in steps if s >= least), math.ceil(least / _DAY_S) * _DAY_S)
+    step = next((s for s in steps if s >= least), math.ceil(least / DAY_S) * DAY_S)
     return list(range((int(started) // step + 1) * step, int(ended), step))
 
 
@@ -262,7 +262,7 @@ def _table(store: Store, select: str) -> Array:
 
 
 def _earlier(store: Store, users: str, began: float, days: float) -> Array | None:
-    period = f"u.user != '' AND {_between(began - days * _DAY_S, began)}"
+    period = f"u.user != '' AND {_between(began - days * DAY_S, began)}"
     if not store.value(f"SELECT 1 FROM units AS u WHERE {period} LIMIT 1"):
         return None
     source = f"""

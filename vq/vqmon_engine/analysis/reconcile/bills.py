@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from vqmon.errors import VqmonError
 from vqmon_engine.analysis.reconcile.naming import Models
 from vqmon_engine.analysis.reconcile.records import Options, Record, records
+from vqmon_model.durations import DAY_S
 
-DAY_S = 86_400
 # What bills list apart from the model, by its unit in a call's `usage`.
 FEES = {"web search": "web_searches", "file search": "storage_searches"}
 _CLOUDS = {

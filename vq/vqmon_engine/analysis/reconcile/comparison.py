@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from vqmon_engine.analysis.reconcile.bills import DAY_S, FEES, Line
+from vqmon_engine.analysis.reconcile.bills import FEES, Line
 from vqmon_engine.analysis.reconcile.ledger import Entry
 from vqmon_engine.analysis.reconcile.naming import Key, key_of
 from vqmon_engine.analysis.reconcile.reasons import Pair, differs, reason_for
 from vqmon_engine.pillars.cost.pricing import Pricer, Request
+from vqmon_model.durations import DAY_S
 
 _TOTAL: Key = frozenset()
 _SHORT_PROMPT, _LONG_PROMPT = 10_000, 300_000

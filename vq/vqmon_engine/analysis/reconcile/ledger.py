@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vqmon.settings import Settings
-from vqmon_engine.analysis.reconcile.bills import DAY_S, FEES
+from vqmon_engine.analysis.reconcile.bills import FEES
 from vqmon_engine.pillars.cost import catalogue
 from vqmon_engine.pillars.cost.rates import Group, locate
 from vqmon_engine.store import Store
+from vqmon_model.durations import DAY_S
 
 _REQUESTS = """
 SELECT

@@ -13,17 +13,17 @@ from vqmon_engine.analysis.score.settings import VqSettings
 from vqmon_engine.analysis.score.utility import STAGES, UtilityModel
 from vqmon_engine.jobs import Context, Job, Windows
 from vqmon_engine.pillars.value import ValueSettings
+from vqmon_model.durations import HOUR_S
 from vqmon_model.measures import MOST_SCORED
 
-_HOUR_S = 3600
-_SPAN_S = 24 * _HOUR_S
+_SPAN_S = 24 * HOUR_S
 _HOURS_AT_ONCE = 120
 
 
 def _note(context: Context, windows: Windows) -> None:
     # Only noted here: neighbouring batches share most of their trailing days.
     due = context.store.load_state("scores_due") or []
-    context.store.save_state("scores_due", Windows([*due, *windows], _HOUR_S).starts)
+    context.store.save_state("scores_due", Windows([*due, *windows], HOUR_S).starts)
 
 
 def _score(context: Context) -> None:
@@ -35,12 +35,12 @@ def _score(context: Context) -> None:
         due += store.column("SELECT DISTINCT bucket FROM unit_rollup WHERE grain = 3600")
     elif not due:
         return
-    later = (hour + step for hour in due for step in range(0, _SPAN_S, _HOUR_S))
-    hours = Windows([*due, *(hour for hour in later if hour <= context.now)], _HOUR_S).starts
+    later = (hour + step for hour in due for step in range(0, _SPAN_S, HOUR_S))
+    hours = Windows([*due, *(hour for hour in later if hour <= context.now)], HOUR_S).starts
     for first in range(0, len(hours), _HOURS_AT_ONCE):
         chunk = hours[first : first + _HOURS_AT_ONCE]
         rows = _rows(context, chunk, scales, utility)
-        store.replace_rows("scores", Windows(chunk, _HOUR_S).sql("bucket"), rows)
+        store.replace_rows("scores", Windows(chunk, HOUR_S).sql("bucket"), rows)
     store.save_state("scores_due", [])
     store.save_state("scores_settings", used)
 
@@ -48,11 +48,11 @@ def _score(context: Context) -> None:
 def _rows(
     context: Context, hours: list[int], scales: VqSettings, utility: UtilityModel
 ) -> Iterator[dict[str, Any]]:
-    ends = np.array(hours) + _HOUR_S
+    ends = np.array(hours) + HOUR_S
     starts = np.maximum(ends - _SPAN_S, 0)
     # Time is cut only where some trailing day starts or ends, so one live hour is a single slice.
     cuts = np.union1d(starts, ends)
-    needed = Windows((t for end in ends for t in range(end - _SPAN_S, end, _HOUR_S)), _HOUR_S)
+    needed = Windows((t for end in ends for t in range(end - _SPAN_S, end, HOUR_S)), HOUR_S)
     labels = {
         "slice": f"roundDown(toUInt32(u.bucket), {cuts.tolist()})",
         **{name: f"u.{name}" for name in ("app", "model", "variants")},

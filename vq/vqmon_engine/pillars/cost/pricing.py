@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 from vqmon.settings import Settings
 from vqmon_engine.pillars.cost.rates import Group, Rates, look_up
 from vqmon_engine.pillars.cost.units import Counts, price_units
+from vqmon_model.durations import DAY_S
 
-_DAY_S = 86_400  # list prices change at midnight UTC
-_SLOT_S = 1800  # but off-peak rates begin on the hour or half hour
+_SLOT_S = 1800  # list prices change at midnight UTC, but off-peak rates on the hour or half hour
 _MAX_RATES = 20_000
 _COUNTS = (
     "input_tokens",
@@ -103,7 +103,7 @@ class Pricer:
             call.service_tier,
             call.pool,
             tuple(billing.items()) if billing else (),
-            call.ts // _DAY_S,
+            call.ts // DAY_S,
         )
         rates = self._rates.get(key) or self._look_up(key, call)
         if rates.is_hourly:

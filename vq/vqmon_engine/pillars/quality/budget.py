@@ -5,8 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 from vqmon_engine.jobs import WINDOW_S, Context
 from vqmon_engine.pillars.quality.settings import JudgeSettings
-
-_DAY_S = 86_400
+from vqmon_model.durations import DAY_S
 
 
 @dataclass(frozen=True)
@@ -36,13 +35,13 @@ class Budget:
 
     def reserve(self, app: str, judge: str, most: Usage) -> Booking | None:
         """Book the most that a request can use, or return None if that does not fit."""
-        day = self._now // _DAY_S * _DAY_S
+        day = self._now // DAY_S * DAY_S
         [spent] = self._store.rows(
             """
             SELECT count() AS requests, sum(coalesce(cost_usd, 0)) AS usd FROM judge_spend FINAL
             WHERE ts >= {start:Time} AND ts < {end:Time}""",
             start=day,
-            end=day + _DAY_S,
+            end=day + DAY_S,
         )
         if spent["requests"] >= self._most_requests:
             return None

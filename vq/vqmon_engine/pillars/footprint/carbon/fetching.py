@@ -12,11 +12,11 @@ from vqmon_engine.pillars.footprint.carbon.settings import CarbonSettings
 from vqmon_engine.pillars.footprint.energy.settings import Pools
 from vqmon_engine.pillars.footprint.zones import canonical
 from vqmon_engine.store import Store
+from vqmon_model.durations import DAY_S
 
 if TYPE_CHECKING:
     from vqmon_engine.pillars.footprint.carbon.providers import Provider
 
-_DAY_S = 86_400
 _RECENT_EVERY_S = 900
 _OLDER_EVERY_S = 6 * 3600
 _OUTSIDE_THE_PLAN = (401, 403)
@@ -95,7 +95,7 @@ def _keep_up(context: Context, feed: Feed) -> None:
     store, now = context.store, context.now
     key = f"grid {feed} {grid.basis(store)}"
     asked = store.load_state(key) or {"recent": 0, "older": 0, "days": []}
-    yesterday = now - _DAY_S + 3600
+    yesterday = now - DAY_S + 3600
     if not 0 <= now - asked["recent"] < _RECENT_EVERY_S:
         fetch(store, feed, yesterday, now)
         asked["recent"] = now
@@ -104,7 +104,7 @@ def _keep_up(context: Context, feed: Feed) -> None:
     # Ask again for an incomplete day only every few hours, but for a new day at once.
     if not 0 <= now - asked["older"] < _OLDER_EVERY_S:
         asked |= {"older": now, "days": []}
-    due = Windows(set(lacking) - set(asked["days"]), _DAY_S)
+    due = Windows(set(lacking) - set(asked["days"]), DAY_S)
     if not due:
         return
     try:
@@ -125,7 +125,7 @@ def _days_lacking(context: Context, zone: str, before: float) -> list[int]:
             f"""
             SELECT DISTINCT bucket FROM ({grid.BUSY_WINDOWS})
             WHERE bucket >= {{first:Float64}} AND bucket < {{last:Float64}}""",
-            first=context.now - days * _DAY_S,
+            first=context.now - days * DAY_S,
             last=before,
         )
     )
@@ -135,7 +135,7 @@ def _days_lacking(context: Context, zone: str, before: float) -> list[int]:
         WHERE NOT endsWith(source, ':estimated')""",
         zone=zone,
     )
-    return Windows(set(busy) - set(settled), _DAY_S).starts
+    return Windows(set(busy) - set(settled), DAY_S).starts
 
 
 def _named_zones(settings: Settings) -> list[str]:

@@ -14,8 +14,8 @@ from vqmon_engine.pillars.footprint.carbon.grid import LONGEST_STEP_S, MOST_G_PE
 from vqmon_engine.pillars.footprint.carbon.yearly import G_PER_KWH_IN_LBS_PER_MWH
 from vqmon_engine.pillars.footprint.zones import canonical
 from vqmon_engine.times import iso
+from vqmon_model.durations import DAY_S
 
-DAY_S = 86_400
 _PAUSES_S = (0.5, 2.0)
 _LONGEST_PAUSE_S = 30
 

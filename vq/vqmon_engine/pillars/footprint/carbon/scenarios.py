@@ -15,10 +15,9 @@ from vqmon_engine.pillars.footprint.energy.hosted import J_PER_KWH
 from vqmon_engine.pillars.footprint.energy.sites import Origin, site_of
 from vqmon_engine.pillars.footprint.zones import canonical
 from vqmon_engine.store import Row, Store
+from vqmon_model.durations import DAY_S, HOUR_S
 from vqmon_model.where import EVERYTHING, Where
 
-_HOUR_S = 3600
-_DAY_S = 86_400
 Series = dict[int, tuple[float, str]]  # by window: grams a kWh, and their source
 
 # A load is a list of these rows over facts, grouped by zone and slot.
@@ -56,7 +55,7 @@ def compare(
 
 def series_for(store: Store, load: list[Row], zones: Sequence[str]) -> dict[str, Series]:
     """Each zone's series on the days of the load. `zones` must have one, or a yearly figure."""
-    days = Windows((row["slot"] for row in load), _DAY_S)
+    days = Windows((row["slot"] for row in load), DAY_S)
     series: dict[str, Series] = defaultdict(dict)
     for zone, *point in zip(
         *store.columns(
@@ -99,14 +98,14 @@ def at_cleanest_hour(load: list[Row], series: dict[str, Series]) -> Row:
     for zone in {row["zone"] for row in load}:
         hours = defaultdict(list)
         for slot, (intensity, _) in series[zone].items():
-            hours[slot // _HOUR_S].append(intensity)
+            hours[slot // HOUR_S].append(intensity)
         for hour, intensities in hours.items():
-            if len(intensities) == _HOUR_S // WINDOW_S:
-                day, mean = (zone, hour * _HOUR_S // _DAY_S), sum(intensities) / len(intensities)
+            if len(intensities) == HOUR_S // WINDOW_S:
+                day, mean = (zone, hour * HOUR_S // DAY_S), sum(intensities) / len(intensities)
                 cleanest[day] = min(cleanest.get(day, mean), mean)
     grams, movable = 0.0, []
     for row in load:
-        day = (row["zone"], row["slot"] // _DAY_S)
+        day = (row["zone"], row["slot"] // DAY_S)
         if day in cleanest and row["slot"] in series[row["zone"]]:
             grams += min(row["kwh"] * cleanest[day], row["grams"])
             movable.append(row)
