@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from vqmon_dashboards.catalogue import PANELS
-from vqmon_dashboards.catalogue.framing import CHOICES, MARKS
+from vqmon_dashboards.catalogue.framing import CHOICES, DIMENSIONS_IN_USE, MARKS
 from vqmon_dashboards.catalogue.sql import fill
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
@@ -20,6 +20,7 @@ LIMIT_MS = 300
 QUERIES = {
     **{name: panel.sql for name, panel in PANELS.items()},
     **{f"choices of {name}": sql for name, sql in CHOICES.items()},
+    "choices of dimension": DIMENSIONS_IN_USE,
     **{f"marks: {name}": sql for name, sql in MARKS.items()},
 }
 

@@ -18,7 +18,7 @@ TABLES: dict[type[Row], str] = {
 }
 # How each is ordered, and the rows in a granule: few where single rows are looked up.
 _LAYOUTS = {
-    Fact: ("PARTITION BY toYYYYMM(ts) ORDER BY (ts, id)", 2048),
+    Fact: ("PARTITION BY toYYYYMM(ts) ORDER BY (ts, id)", 512),
     UnitState: ("ORDER BY (unit, bucket)", 256),
     UnitRow: ("PARTITION BY toYYYYMM(bucket) ORDER BY (bucket, unit, piece)", 8192),
     Sum: ("ORDER BY (kind, grain, bucket, key)", 1024),
@@ -53,15 +53,31 @@ def _create(row: type[Row]) -> str:
     columns += [_TS] * ("ts_us" in hints) + [_ARRIVED] * ("arrived" not in hints)
     columns += _INDEXES.get(row, [])
     layout, granule = _LAYOUTS[row]
+    # To read one row, a whole block of each column is unpacked.
+    blocks = "min_compress_block_size = 8192, " * (row is Fact)
     # With fsync, an insert is on disk before the next batch overwrites the journal that could
     # restore it.
     return (
         f"CREATE TABLE IF NOT EXISTS {TABLES[row]} ({', '.join(columns)})\n"
         f"ENGINE = ReplacingMergeTree(version, deleted) {layout}\n"
-        f"SETTINGS index_granularity = {granule}, fsync_after_insert = 1, "
+        f"SETTINGS index_granularity = {granule}, {blocks}fsync_after_insert = 1, "
         "min_bytes_for_wide_part = 33554432\nCOMMENT 'figures'"
     )
 
 
 def statements() -> list[str]:
     return [_create(row) for row in TABLES]
+
+
+def times_of(condition: str) -> str:
+    """For a PREWHERE of `facts AS f FINAL`: the times at which some version meets the condition.
+
+    Under FINAL, a skip index also reads all that overlaps the granules that it picks. One granule
+    of late feedback can overlap the whole table, so the index is asked first, without FINAL.
+    """
+    return f"f.ts IN (SELECT f.ts FROM facts AS f WHERE {condition})"
+
+
+def few_facts(condition: str) -> str:
+    """What follows FROM, to read the facts of a condition that an index serves."""
+    return f"facts AS f FINAL PREWHERE {times_of(condition)} WHERE {condition}"

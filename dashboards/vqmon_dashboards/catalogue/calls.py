@@ -3,19 +3,24 @@
 from vqmon_dashboards.catalogue import filters, sql
 from vqmon_dashboards.catalogue.model import Kind, Panel, Unit, View
 from vqmon_model.exploring import rows
+from vqmon_model.tables import times_of
 
 _MOST = 200
-_MATCHES = f"""FROM facts AS f
-    WHERE f.root_bucket >= t_from AND f.root_bucket < t_to
-        AND {filters.only("f", source="facts")}"""
-# The newest facts say how far back to read. This needs no FINAL, so it is fast.
+_CHOSEN = filters.only("f", source="facts")
+_MATCHES = f"FROM facts AS f WHERE f.root_bucket >= t_from AND f.root_bucket < t_to AND {_CHOSEN}"
+# The newest facts say how far back to read. It is fast without FINAL, so it allows for stale ones.
 _SINCE = f"""(
-    SELECT min(root_bucket)
-    FROM (SELECT f.root_bucket {_MATCHES} ORDER BY f.ts DESC LIMIT {50 * _MOST})
+    SELECT min(root_bucket) FROM (
+        SELECT root_bucket
+        FROM (SELECT f.root_bucket, f.root_id {_MATCHES} ORDER BY f.ts DESC LIMIT {50 * _MOST})
+        GROUP BY root_bucket, root_id ORDER BY root_bucket DESC LIMIT {5 * _MOST}
+    )
 )"""
-_SCOPE = f"""f.root_bucket >= since AND f.root_bucket < t_to AND f.root_id IN (
-    SELECT f.root_id {_MATCHES.replace("AS f", "AS f FINAL")} AND f.root_bucket >= since
-)"""
+_SCOPE = "f.root_bucket >= since AND f.root_bucket < t_to"
+_ROOTS = f"SELECT f.root_bucket, f.root_id {_MATCHES} AND f.root_bucket >= since"
+_ROWS = rows.select(
+    _SCOPE, times_of(f"{_SCOPE} AND (f.root_bucket, f.root_id) IN ({_ROOTS})"), having=[_CHOSEN]
+)
 _COLUMNS = {
     "Time": "r.ts", "Call": "r.id", "App": "r.app", "Function": "r.name", "User": "r.user",
     "Conversation": "r.conversation", "Model": "arrayStringConcat(r.models, ', ')",
@@ -28,7 +33,7 @@ EXPLORER = Panel(
     "explorer", Kind.TABLE, "Root calls",
     "What happened last? Each row has the totals of a root call and all beneath it.", Unit.TEXT,
     sql.finish(f"""WITH {_SINCE} AS since
-        SELECT {sql.columns(_COLUMNS)} FROM ({rows.select(_SCOPE)}) AS r
+        SELECT {sql.columns(_COLUMNS)} FROM ({_ROWS}) AS r
         ORDER BY r.ts DESC, r.key DESC LIMIT {_MOST}"""),
     width=24,
     units={

@@ -110,7 +110,7 @@ def test_a_part_of_a_window_is_summed_like_a_whole_one(store, settings):
 
 def test_the_derived_tables_change_only_with_a_migration():
     """Add a migration, even an empty one, and only then put the new value here."""
-    assert derived.fingerprint() == "4b3c90b46a09f45b"
+    assert derived.fingerprint() == "74a95fdbd96c3005"
 
 
 def test_no_odd_call_holds_up_the_others(store, settings, monkeypatch):

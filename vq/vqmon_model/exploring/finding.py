@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from vqmon_model.exploring import rows
-from vqmon_model.exploring.search import MOST_ROWS, SORTED_BY, Search
+from vqmon_model.exploring.search import MOST_ROWS, SORTED_BY, Search, spanned
+from vqmon_model.tables import times_of
 from vqmon_model.tasks import WINDOW_S
 from vqmon_model.where import quoted
 
@@ -111,7 +112,8 @@ def _picking(search: Search, since: int, until: int, wanted: int) -> str:
     ]
     order, way = SORTED_BY[search.sort], _way(search)
     names = ["ts", "first_us", "last_us", order, *of_rows]
-    found = rows.select(" AND ".join([scope, *narrowed]), search.conversations, names, of_calls)
+    times = times_of(" AND ".join([scope, *narrowed])) if narrowed else spanned("f.ts", scope)
+    found = rows.select(scope, times, search.conversations, names, of_calls)
     return f"""
         SELECT key, first_us, last_us FROM ({found})
         WHERE {" AND ".join([_within("ts", search.start, search.end), *of_rows.values()])}
@@ -128,7 +130,7 @@ def _read(run: Run, search: Search, picked: Sequence[Row]) -> Iterator[Row]:
     if search.conversations:
         scope += f" AND {_within('f.ts', search.start, search.end)}"
     names = [*rows.COLUMNS, "with_text"]
-    found = run(rows.select(scope, search.conversations, names, times=" OR ".join(times)))
+    found = run(rows.select(scope, " OR ".join(times), search.conversations, names))
     previews = _previews(run, [row["with_text"] for row in found])
     by_key = {row["key"]: row for row in found}
     for row in filter(None, map(by_key.get, keys)):
@@ -136,12 +138,13 @@ def _read(run: Run, search: Search, picked: Sequence[Row]) -> Iterator[Row]:
         yield {name: row[name] for name in rows.COLUMNS} | {"input": preview}
 
 
-def _previews(run: Run, wanted: Sequence[tuple[int, str]]) -> dict[str, str | None]:
-    if not wanted:
-        return {}
-    calls = ", ".join(f"({moment(at)}, {quoted(id_)})" for at, id_ in wanted)
-    preview = f"leftUTF8(input_text, {PREVIEW_CHARS}) AS text"
-    texts = run(f"""
-        SELECT id, {preview} FROM raw_calls WHERE sampled AND (ts, id) IN ({calls})
-        UNION ALL SELECT call_id, {preview} FROM kept_text WHERE (ts, call_id) IN ({calls})""")
-    return {row["id"]: row["text"] for row in texts}
+def _previews(run: Run, wanted: Sequence[tuple[int, str, int]]) -> dict[str, str | None]:
+    """Each is a call's time, its id, and whether it is of the random sample."""
+    preview, selects = f"leftUTF8(input_text, {PREVIEW_CHARS}) AS text", []
+    for table, column, sampled in (("raw_calls", "id", 1), ("kept_text", "call_id", 0)):
+        calls = [f"({moment(at)}, {quoted(id_)})" for at, id_, own in wanted if own == sampled]
+        if calls:
+            among = f"(ts, {column}) IN ({', '.join(calls)})"
+            selects.append(f"SELECT {column} AS call, {preview} FROM {table} WHERE {among}")
+    texts = run(" UNION ALL ".join(selects)) if selects else []
+    return {row["call"]: row["text"] for row in texts}

@@ -9,6 +9,7 @@ from vqmon_model.dimensions import MODEL, PLACE
 FOUND = "JSONExtract(%s, -1, 'Array(Tuple(String, String, Float64, Bool))')"
 
 _IS_ROOT = "f.parent_id = ''"
+_SAMPLED = "(f.sample_weight > 0)"
 # The call that stands for a row: its latest root, or else the first of its topmost calls.
 _RANK = f"({_IS_ROOT}, f.parent_id = f.root_id, if({_IS_ROOT}, f.ts_us, -f.ts_us), f.id)"
 _STATUSES = "['incomplete', 'ok', 'abandoned', 'cancelled', 'error']"  # the worst comes last
@@ -72,7 +73,7 @@ _RATINGS = {
 _POINTERS = {
     "first_us": "toUnixTimestamp64Micro(min(f.ts))",
     "last_us": "toUnixTimestamp64Micro(max(f.ts))",
-    "with_text": f"argMin((f.ts_us, f.id), (f.sample_weight = 0, NOT {_IS_ROOT}, f.ts_us))",
+    "with_text": f"argMin((f.ts_us, f.id, {_SAMPLED}), (NOT {_SAMPLED}, NOT {_IS_ROOT}, f.ts_us))",
 }
 _OF_CONVERSATIONS = """
     SELECT conversation AS key, sum(coalesce(score, 0)) AS score_total, count(score) AS scores,
@@ -94,12 +95,12 @@ def key(conversations: bool) -> str:
 
 def select(
     scope: str,
+    times: str,
     conversations: bool = False,
     names: Sequence[str] = COLUMNS,
     having: Sequence[str] = (),
-    times: str = "",
 ) -> str:
-    """Gives `key` and the named columns. `scope` must pick all the facts of the wanted rows.
+    """Gives `key` and the named columns. `scope` and `times` must hold for all their facts.
 
     Each of `having` must hold for one of a row's facts. `times` is a condition on `f.ts` alone,
     which can be applied before versions are merged, and so costs far less there than in `scope`.
@@ -117,6 +118,6 @@ def select(
         FROM (
             SELECT {key(conversations)} AS key,
                 {", ".join(f"{total} AS {name}" for name, total in totals.items())}
-            FROM facts AS f FINAL {times and f"PREWHERE {times}"} WHERE {scope}
+            FROM facts AS f FINAL PREWHERE {times} WHERE {scope}
             GROUP BY key HAVING {" AND ".join(f"max({one})" for one in having) or "1"}
         ) AS g {joined}"""

@@ -23,6 +23,12 @@ _BOUNDED: tuple[Sort, ...] = ("score", "cost", "latency")
 _TEXTS = ("input_text", "output_text", "system_text", "context_text")
 
 
+def spanned(column: str, scope: str) -> str:
+    """Whether the time lies between the first and the last of `facts AS f` within `scope`."""
+    first, last = (f"(SELECT {end}(ts) FROM facts AS f WHERE {scope})" for end in ("min", "max"))
+    return f"{column} >= {first} AND {column} <= {last}"
+
+
 @dataclass(frozen=True)
 class Search:
     """A row is a root call with all beneath it, or a conversation's calls within the range."""
@@ -84,10 +90,7 @@ class Search:
 
     def of_calls(self, scope: str) -> list[str]:
         """Conditions on `facts AS f`, whose rows within `scope` are all that matter."""
-        first, last = (
-            f"(SELECT {end}(ts) FROM facts AS f WHERE {scope})" for end in ("min", "max")
-        )
-        period = f"ts >= {first} AND ts <= {last}"
+        period = spanned("ts", scope)
         incident = f"{period} AND startsWith(incident_id, {quoted(self.in_incident)})"
         finding = {"any": "1", "incident": "x.4"}.get(self.finding, f"x.1 = {quoted(self.finding)}")
         fault = f"has(arrayConcat(f.health, f.text_health), {quoted(self.fault)})"
@@ -119,12 +122,14 @@ class Search:
             return f"({' OR '.join(f'{find} > 0' for find in finds)})"
 
         comments = f"FROM latest_feedback WHERE {among('comment')}"
+        # Or it would work out the latest feedback of every call.
+        commented = f"call_id IN (SELECT call_id FROM raw_feedback WHERE {among('comment')})"
         return f"""({among("f.id", "f.user", "f.conversation")}
             OR arrayExists(tag -> {among("tag")}, mapValues(f.tags))
             OR f.id IN (
                 SELECT id FROM raw_calls
                 WHERE {period} AND {among("trace_id", "response_id", "error_type", *_TEXTS)}
                 UNION ALL SELECT call_id FROM kept_text WHERE {period} AND {among(*_TEXTS)}
-                UNION ALL SELECT call_id {comments} AND call_id != ''
+                UNION ALL SELECT call_id {comments} AND call_id != '' AND {commented}
             )
             OR f.conversation IN (SELECT target_conversation {comments} AND call_id = ''))"""

@@ -6,6 +6,7 @@ from vqmon_dashboards.catalogue.sql import columns
 from vqmon_dashboards.page.details.shape import Row, Run, detail, quoted, table
 from vqmon_model.dimensions import PLACE_SQL
 from vqmon_model.exploring.finding import moment
+from vqmon_model.tables import few_facts
 
 MOST_CALLS = 500
 # Shown as totals of a call and all calls beneath it.
@@ -69,11 +70,11 @@ def _tree(run: Run, call_id: str, at: int) -> list[Row]:
     root = run(f"SELECT root_bucket, root_id FROM facts FINAL WHERE {own}")
     if not root:  # the fold has not come to it yet
         return _with_totals(run(f"SELECT name, model, {shown} FROM call_facts WHERE {own}"))
+    tree = f"root_bucket = {root[0]['root_bucket']:d} AND root_id = {quoted(root[0]['root_id'])}"
     return _with_totals(
         run(f"""
-        SELECT {PLACE_SQL}, {shown}, {", ".join(map(str.lower, _INHERITED))} FROM facts FINAL
-        WHERE root_bucket = {root[0]["root_bucket"]:d} AND root_id = {quoted(root[0]["root_id"])}
-        ORDER BY ts, id""")
+        SELECT {PLACE_SQL}, {shown}, {", ".join(map(str.lower, _INHERITED))}
+        FROM {few_facts(tree)} ORDER BY ts, id""")
     )
 
 

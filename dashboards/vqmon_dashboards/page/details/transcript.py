@@ -7,6 +7,7 @@ from vqmon_dashboards.page.details.related import calls_of
 from vqmon_dashboards.page.details.shape import Row, Run, detail, quoted, table
 from vqmon_model.exploring.finding import find
 from vqmon_model.exploring.search import Search
+from vqmon_model.tables import few_facts
 from vqmon_model.where import Where
 
 MOST_TURNS = 200
@@ -14,9 +15,10 @@ MOST_TURNS = 200
 
 def transcript(run: Run, conversation: str) -> Row | None:
     own = Where({"conversation": (conversation,)})
+    members = f"FROM {few_facts(own.sql('facts'))}"
     span = run(f"""
         SELECT min(root_bucket) AS start, toUInt32(max(ts)) + 1 AS end
-        FROM facts FINAL WHERE {own.sql("facts")} HAVING count() > 0""")
+        {members} HAVING count() > 0""")
     if not conversation or not span:
         return None
     start, end = span[0]["start"], span[0]["end"]
@@ -25,7 +27,6 @@ def transcript(run: Run, conversation: str) -> Row | None:
     if not turns or not wholes:
         return None
     whole = wholes[0]
-    members = f"FROM facts FINAL WHERE {own.sql('facts')}"
     turn_of = {row["id"]: row["root_id"] for row in run(f"SELECT id, root_id {members}")}
     roots = [turn_of.get(turn["id"]) or turn["id"] for turn in turns]
     said = _said(run, members, roots)

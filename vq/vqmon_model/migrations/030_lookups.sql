@@ -1,0 +1,1 @@
+-- Facts get smaller granules, for reading single rows. Their table is made from tables.py.
