@@ -1,13 +1,14 @@
 """Installs the data source, dashboards and alert rules in a running Grafana, all by fixed uid."""
 
 import contextlib
+import netrc
+import os
+import ssl
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import niquests
-from grafana_client import GrafanaApi
-from grafana_client.client import GrafanaException
+import httpx2
 
 from vqmon.errors import VqmonError
 from vqmon_dashboards.grafana import datasource
@@ -24,6 +25,14 @@ _ADVICE = {
 }
 _PROVISIONED = "It is provisioned from a file, so update that file instead."
 _NOT_GRAFANA = "did not answer as Grafana's API does. Check the URL, and any login proxy before it."
+_RULES = "v1/provisioning/alert-rules"
+_EDITABLE = {"X-Disable-Provenance": "true"}  # or Grafana locks the rule against its own editor
+
+
+class _RequestError(Exception):
+    def __init__(self, reason: str, status: int = 0) -> None:
+        self.reason = "".join(filter(str.isprintable, reason))[:300]
+        self.status = status  # 0 if no usable answer came
 
 
 def push(
@@ -42,29 +51,29 @@ def push(
     wanted = datasource.from_url(clickhouse) if clickhouse else None
     uid = source_uid or datasource.UID
     api, address = _connect(url, token)
-    with api.client.s:
+    with api:
         _check_plugin(api, address)
         _install_source(api, uid, wanted, report)
         with _step("create the folder"):
-            if not _find(api.folder.get_folder, FOLDER):
-                api.folder.create_folder(FOLDER, uid=FOLDER)
+            if not _find(api, f"folders/{FOLDER}"):
+                _ask(api, "POST", "folders", {"title": FOLDER, "uid": FOLDER})
         for board in dashboards(uid, page or PAGE):
             body = {"dashboard": board, "folderUid": FOLDER, "overwrite": True, "message": "vqmon"}
             with _step(f"save the dashboard {board['title']!r}"):
-                saved = api.dashboard.update_dashboard(body)
+                saved = _ask(api, "POST", "dashboards/db", body)
             if not isinstance(saved, dict) or saved.get("uid") != board["uid"]:
                 raise VqmonError(f"{address} {_NOT_GRAFANA}")
             report(f"{board['title']}: {address}d/{board['uid']}")
         if with_rules:
             _install_rules(api, uid, report)
         try:
-            api.datasource.health(uid)
-        except (GrafanaException, niquests.RequestException) as error:
-            return _reason(error)
+            _ask(api, "GET", f"datasources/uid/{uid}/health")
+        except _RequestError as error:
+            return error.reason
     return None
 
 
-def _connect(url: str, token: str | None) -> tuple[GrafanaApi, str]:
+def _connect(url: str, token: str | None) -> tuple[httpx2.Client, str]:
     try:
         parts = urlsplit(url)
         port = parts.port
@@ -75,27 +84,49 @@ def _connect(url: str, token: str | None) -> tuple[GrafanaApi, str]:
     token = (token or "").strip()
     if not (token.isascii() and token.isprintable()):
         raise VqmonError("the Grafana token holds characters that no token has")
-    login = parts.username and (unquote(parts.username), unquote(parts.password or ""))
+    login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+    host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
     prefix = f"{parts.path.strip('/')}/".lstrip("/")
-    api = GrafanaApi(
-        token or login or None,
-        protocol=parts.scheme,
-        host=f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname,
-        port=port,
-        url_path_prefix=prefix,
-        timeout=_TIMEOUT_S,
-    )
-    return api, api.client.url.removesuffix("api")
+    address = f"{parts.scheme}://{host}{'' if port is None else f':{port}'}/{prefix}"
+    try:
+        api = httpx2.Client(
+            base_url=f"{address}api/",
+            headers={"Authorization": f"Bearer {token}"} if token else None,
+            auth=None if token else login or _netrc_login(),
+            verify=_authorities() if parts.scheme == "https" else True,
+            timeout=_TIMEOUT_S,
+            follow_redirects=True,
+        )
+    except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:  # a proxy's fault too
+        raise VqmonError(f"Grafana could not be reached at {address}: {error}") from None
+    return api, address
 
 
-def _check_plugin(api: GrafanaApi, address: str) -> None:
+def _netrc_login() -> httpx2.Auth | None:
+    try:
+        return httpx2.NetRCAuth(os.environ.get("NETRC"))
+    except (OSError, netrc.NetrcParseError):
+        return None
+
+
+def _authorities() -> ssl.SSLContext | bool:
+    """httpx2 itself knows only SSL_CERT_FILE and SSL_CERT_DIR."""
+    bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    if not bundle:
+        return True
+    if os.path.isdir(bundle):
+        return ssl.create_default_context(capath=bundle)
+    return ssl.create_default_context(cafile=bundle)
+
+
+def _check_plugin(api: httpx2.Client, address: str) -> None:
     with _step(f"be reached at {address}"):
-        health = _find(api.client.GET, "/health")
+        health = _find(api, "health")
     if not isinstance(health, dict):
         raise VqmonError(f"{address} {_NOT_GRAFANA}")
     # Asked for by id, since the list of plugins hides this one from an Editor.
     with _step("look for the ClickHouse plugin"):
-        installed = _find(api.client.GET, f"/plugins/{PLUGIN}/settings")
+        installed = _find(api, f"plugins/{PLUGIN}/settings")
     if not installed:
         raise VqmonError(
             f"Grafana lacks the ClickHouse plugin. Run `grafana cli plugins install {PLUGIN}` or "
@@ -104,16 +135,16 @@ def _check_plugin(api: GrafanaApi, address: str) -> None:
 
 
 def _install_source(
-    api: GrafanaApi, uid: str, wanted: dict[str, Any] | None, report: Callable[[str], None]
+    api: httpx2.Client, uid: str, wanted: dict[str, Any] | None, report: Callable[[str], None]
 ) -> None:
     with _step("read the data source"):
-        present = _find(api.datasource.get_datasource_by_uid, uid)
+        present = _find(api, f"datasources/uid/{uid}")
     if wanted:
         with _step("save the data source"):
             if present:
-                api.datasource.update_datasource_by_uid(uid, wanted)
+                _ask(api, "PUT", f"datasources/uid/{uid}", wanted)
             else:
-                api.datasource.create_datasource(wanted)
+                _ask(api, "POST", "datasources", wanted)
         report(f"Data source {uid}: {'updated' if present else 'created'}")
     elif not isinstance(present, dict) or present.get("type") != PLUGIN:
         raise VqmonError(
@@ -122,45 +153,72 @@ def _install_source(
         )
 
 
-def _install_rules(api: GrafanaApi, uid: str, report: Callable[[str], None]) -> None:
-    provisioning, wanted = api.alertingprovisioning, rules(uid)
+def _install_rules(api: httpx2.Client, uid: str, report: Callable[[str], None]) -> None:
+    wanted = rules(uid)
     for rule in wanted:
         del rule["orgID"]  # the token's own
+        path = f"{_RULES}/{rule['uid']}"
         with _step(f"save the alert rule {rule['title']!r} (--no-rules leaves the rules out)"):
-            if present := _find(provisioning.get_alertrule, rule["uid"]):
+            if present := _find(api, path):
                 # Pausing a rule and routing it are the user's choices.
                 kept = {
                     key: present[key]
                     for key in ("isPaused", "notification_settings")
                     if key in present
                 }
-                provisioning.update_alertrule(rule["uid"], rule | kept, disable_provenance=True)
+                _ask(api, "PUT", path, rule | kept, _EDITABLE)
             else:
-                provisioning.create_alertrule(rule, disable_provenance=True)
+                _ask(api, "POST", _RULES, rule, _EDITABLE)
     report(f"Alert rules: {len(wanted)}")
 
 
-def _find(read: Callable[[str], Any], key: str) -> Any:
+def _ask(
+    api: httpx2.Client,
+    method: str,
+    path: str,
+    body: dict[str, Any] | None = None,
+    headers: dict[str, str] | None = None,
+) -> Any:
+    """The answer's JSON, or its text if it is a page."""
     try:
-        return read(key)
-    except GrafanaException as error:
-        if error.status_code == 404:
+        reply = api.request(method, path, json=body, headers=headers)
+        if reply.is_error:
+            raise _RequestError(_reason(reply), reply.status_code)
+        if reply.status_code == 204:
+            return None
+        is_page = reply.headers.get("Content-Type", "").startswith("text/")
+        return reply.text if is_page else reply.json()
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+        raise _RequestError(str(error) or type(error).__name__) from None
+
+
+def _find(api: httpx2.Client, path: str) -> Any:
+    try:
+        return _ask(api, "GET", path)
+    except _RequestError as error:
+        if error.status == 404:
             return None
         raise
 
 
-def _reason(error: Exception) -> str:
-    answer = getattr(error, "response", None)
-    words = str(answer.get("message") or answer) if isinstance(answer, dict) else str(error)
-    return "".join(filter(str.isprintable, words))[:300]
+def _reason(reply: httpx2.Response) -> str:
+    try:
+        answer = reply.json()
+    except ValueError:
+        answer = reply.text
+    if isinstance(answer, dict):
+        return str(answer.get("message") or answer)
+    status = reply.status_code
+    usual = f"{'Server' if status >= 500 else 'Client'} Error {status}: {reply.text}"
+    return {400: f"Bad Input: `{answer}`", 401: "Unauthorized"}.get(status, usual)
 
 
 @contextlib.contextmanager
 def _step(action: str) -> Iterator[None]:
     try:
         yield
-    except (GrafanaException, niquests.RequestException) as error:
-        status, reason = getattr(error, "status_code", 0), _reason(error)
+    except _RequestError as error:
+        status, reason = error.status, error.reason
         if not status:
             raise VqmonError(f"Grafana could not {action}: {reason}") from None
         from_file = any(word in reason.lower() for word in ("provision", "provenance", "read-only"))
