@@ -116,3 +116,29 @@ def test_a_data_source_that_cannot_connect_needs_attention(grafana, cli):
     arguments = "--url", grafana.url, "--token", TOKEN, "--clickhouse", CLICKHOUSE
     assert "connection refused" in cli("grafana", "push", *arguments, code=1).stderr
     assert len(grafana.kept["dashboards"]) == 9
+
+
+def test_a_login_in_the_url_is_sent_and_rules_stay_editable(grafana, monkeypatch):
+    seen, answer = [], grafana.answer
+
+    def noting(method, path, headers, body):
+        seen.append((method, path, headers))
+        return answer(method, path, {"Authorization": f"Bearer {TOKEN}"}, body)
+
+    monkeypatch.setattr(grafana, "answer", noting)
+    for _ in range(2):
+        run(grafana.url.replace("//", "//admin:p%40ss@"), token=None)
+    assert {headers["Authorization"] for *_, headers in seen} == {"Basic YWRtaW46cEBzcw=="}
+    saved = {(m, h["X-Disable-Provenance"]) for m, path, h in seen if "alert-rules" in path}
+    assert saved == {("GET", None), ("POST", "true"), ("PUT", "true")}
+
+
+def test_a_private_authority_reaches_the_data_source(grafana, tmp_path):
+    file = tmp_path / "ca.pem"
+    with pytest.raises(VqmonError, match="cannot use ca_cert"):
+        run(grafana.url, clickhouse=f"{CLICKHOUSE}?ca_cert={file}")
+    file.write_text("-----BEGIN CERTIFICATE-----")
+    run(grafana.url, clickhouse=f"{CLICKHOUSE}?ca_cert={file}")
+    source = grafana.kept["datasources"]["vqmon-clickhouse"]
+    assert source["jsonData"]["tlsAuthWithCACert"] is True
+    assert source["secureJsonData"] == {"password": "p@ss", "tlsCACert": file.read_text()}

@@ -1,6 +1,7 @@
 """Opens a client from a clickhouse:// or clickhouses:// (TLS) URL."""
 
 import re
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -76,24 +77,50 @@ def database_of(url: str) -> str:
     return unquote(urlsplit(url).path.strip("/")) or "vqmon"
 
 
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+    secure: bool
+    username: str
+    password: str = field(repr=False)
+    ca_cert: str | None
+
+
+def address_of(url: str) -> Address:
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+        if parts.scheme not in ("clickhouse", "clickhouses") or not parts.hostname:
+            raise ValueError
+    except ValueError:
+        form = "clickhouse://user:password@host:8123/database"
+        raise SettingsError(f"a ClickHouse URL reads {form}") from None
+    secure = parts.scheme == "clickhouses"
+    return Address(
+        host=parts.hostname,
+        port=port or (8443 if secure else 8123),
+        secure=secure,
+        username=unquote(parts.username or "default"),
+        password=unquote(parts.password or ""),
+        ca_cert=dict(parse_qsl(parts.query)).get("ca_cert"),
+    )
+
+
 def connect(url: str, *, timeout_s: float = 600) -> "Client":
     """A client with no database chosen, since that may not exist yet."""
     try:
         import clickhouse_connect
     except ImportError:
         raise missing_extra("clickhouse", "Talking to ClickHouse") from None
-    parts = urlsplit(url)
-    if parts.scheme not in ("clickhouse", "clickhouses") or not parts.hostname:
-        raise SettingsError("a ClickHouse URL reads clickhouse://user:password@host:8123/database")
-    secure = parts.scheme == "clickhouses"
-    options = dict(parse_qsl(parts.query))
+    address = address_of(url)
     client = clickhouse_connect.get_client(
-        interface="https" if secure else "http",
-        host=parts.hostname,
-        port=parts.port or (8443 if secure else 8123),
-        username=unquote(parts.username or "default"),
-        password=unquote(parts.password or ""),
-        ca_cert=options.get("ca_cert"),
+        interface="https" if address.secure else "http",
+        host=address.host,
+        port=address.port,
+        username=address.username,
+        password=address.password,
+        ca_cert=address.ca_cert,
         autogenerate_session_id=False,
         send_receive_timeout=timeout_s,
     )

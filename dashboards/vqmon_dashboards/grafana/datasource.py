@@ -1,12 +1,13 @@
 """The official ClickHouse data source, and the form of a query to it."""
 
+from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import unquote, urlsplit
 
 from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.cog.variants import Dataquery
 
 from vqmon.errors import VqmonError
+from vqmon_model.connection import address_of, database_of
 
 PLUGIN = "grafana-clickhouse-datasource"
 PLUGIN_VERSION = "4.20.0"  # without one, the plugin takes a query for the v3 form and rewrites it
@@ -47,21 +48,20 @@ def definition(password: str, **connection: object) -> dict[str, Any]:
 
 def from_url(url: str) -> dict[str, Any]:
     """From a URL of the form that vqmon's `store` setting takes."""
-    try:
-        parts = urlsplit(url)
-        port = parts.port
-        if parts.scheme not in ("clickhouse", "clickhouses") or not parts.hostname:
-            raise ValueError
-    except ValueError:
-        form = "clickhouse://user:password@host:8123/database"
-        raise VqmonError(f"a ClickHouse URL reads {form}") from None
-    secure = parts.scheme == "clickhouses"
-    return definition(
-        unquote(parts.password or ""),
-        host=parts.hostname,
-        port=port or (8443 if secure else 8123),
+    address = address_of(url)
+    source = definition(
+        address.password,
+        host=address.host,
+        port=address.port,
         protocol="http",
-        secure=secure,
-        username=unquote(parts.username or "default"),
-        defaultDatabase=unquote(parts.path.strip("/")) or "vqmon",
+        secure=address.secure,
+        username=address.username,
+        defaultDatabase=database_of(url),
     )
+    if address.secure and address.ca_cert:
+        try:  # Grafana cannot read this machine's files, so it gets the text
+            source["secureJsonData"]["tlsCACert"] = Path(address.ca_cert).read_text("utf-8")
+        except (OSError, ValueError) as error:
+            raise VqmonError(f"cannot use ca_cert {address.ca_cert}: {error}") from None
+        source["jsonData"]["tlsAuthWithCACert"] = True
+    return source
