@@ -37,8 +37,9 @@ def read_raw(response: Any, request: Request, reader: Reader) -> None:
 def _begin(frame: Frame, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sent | None:
     request = args[0] if args else kwargs["request"]
     url = request.url._uri_reference  # its properties cost more than all the rest
-    host = url.host if url.port is None else f"{url.host}:{url.port}"
-    return exchanges.begin(frame, _LIBRARY, request, request.method, host, url.path)
+    host = f"[{url.host}]" if ":" in url.host else url.host
+    host = host if url.port is None else f"{host}:{url.port}"
+    return exchanges.begin(frame, _LIBRARY, request, request.method, url.scheme, host, url.path)
 
 
 def _address(request: Any) -> str:

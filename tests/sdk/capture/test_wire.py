@@ -380,3 +380,21 @@ def test_two_replies_that_call_the_same_tool_are_two(captured):
 
     ask()
     assert sum(call.get("input_tokens", 0) for call in captured.calls) == 14 + 30
+
+
+@pytest.mark.parametrize(
+    ("listed", "url", "is_listed"),
+    [
+        ("[::1]:8000", "http://[::1]:8000", True),
+        ("[::1]", "https://[::1]", True),
+        ("localhost:80", "http://localhost", True),
+        ("localhost:80", "http://localhost:80", True),
+        ("localhost:443", "http://localhost", False),
+    ],
+)
+def test_a_listed_host_is_known_by_its_scheme_and_port(captured, listed, url, is_listed):
+    vqmon.configure(endpoints={listed: {"provider": "own"}})
+    transport = httpx.MockTransport(lambda _: httpx.Response(200, json={}))
+    with httpx.Client(transport=transport) as client:
+        vqmon.monitor(lambda: client.post(f"{url}/v1/novel", json=CHAT).status_code)()
+    assert [row.get("provider") for row in captured.calls] == ["own" if is_listed else None]

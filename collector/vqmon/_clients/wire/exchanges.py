@@ -34,11 +34,12 @@ def begin_at(frame: Frame, library: Library, sent: Any, method: str, url: str) -
     parts = url.partition("?")[0].split("/", 3)
     if len(parts) < 4:
         return None
-    return begin(frame, library, sent, method, parts[2], "/" + parts[3].partition("#")[0])
+    path = "/" + parts[3].partition("#")[0]
+    return begin(frame, library, sent, method, parts[0][:-1], parts[2], path)
 
 
 def begin(
-    frame: Frame, library: Library, sent: Any, method: str, host: str, path: str
+    frame: Frame, library: Library, sent: Any, method: str, scheme: str, host: str, path: str
 ) -> Sent | None:
     """None unless it is a model request. Method, host and path rule out nearly all others."""
     if method != "POST":
@@ -48,11 +49,12 @@ def begin(
             or "/files/" in path
             or "/interactions/" in path
         )
-        return _fetch(frame, library, sent, host, path) if is_fetch else None
+        return _fetch(frame, library, sent, f"{scheme}://{host}", path) if is_fetch else None
     assert frame.call is not None
     path = path.rstrip("/")
     word = path.rpartition("/")[2].rpartition(":")[2]
-    is_provider = frame.call.config.endpoints.is_provider(host)
+    site = f"{scheme}://{host}"  # the scheme decides the port that a host leaves out
+    is_provider = frame.call.config.endpoints.is_provider(site)
     if not (
         word in routes.BY_WORD or is_provider or word == "cancel" or host in routes.METERED_HOSTS
     ):
@@ -60,7 +62,7 @@ def begin(
     if (outer := sending.get()) is not None and outer.status is None:
         return _Attempt(outer)
     if word == "cancel":
-        return _fetch(frame, library, sent, host, path)
+        return _fetch(frame, library, sent, site, path)
     route, model = routes.look_up(word, host, path, is_provider)
     if route is None:
         return None
@@ -135,8 +137,8 @@ class _Fetching(Sent):
         return result
 
 
-def _fetch(frame: Frame, library: Library, sent: Any, host: str, path: str) -> Sent | None:
-    if (found := jobs.recognise(frame, host, path)) is None:
+def _fetch(frame: Frame, library: Library, sent: Any, site: str, path: str) -> Sent | None:
+    if (found := jobs.recognise(frame, site, path)) is None:
         return None
     fetcher, name = found
     return _Fetching(None, library, fetcher(frame, library.address(sent), name))

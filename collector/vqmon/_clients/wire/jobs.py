@@ -123,10 +123,10 @@ _PATHS: tuple[tuple[str, Fetcher, bool], ...] = (
 _PATTERNS = [(re.compile(path + "$"), fetcher, needs_host) for path, fetcher, needs_host in _PATHS]
 
 
-def recognise(frame: Frame, host: str, path: str) -> tuple[Fetcher, str] | None:
+def recognise(frame: Frame, site: str, path: str) -> tuple[Fetcher, str] | None:
     assert frame.call is not None
     for pattern, fetcher, needs_host in _PATTERNS:
         found = pattern.search(path)
-        if found and (not needs_host or frame.call.config.endpoints.is_provider(host)):
+        if found and (not needs_host or frame.call.config.endpoints.is_provider(site)):
             return fetcher, found[1]
     return None

@@ -123,14 +123,13 @@ class _Gemini(_Session):
 
 
 def _session_at(url: str) -> _Session | None:
-    address = urlsplit(url)
-    path = address.path.rstrip("/")
+    path = urlsplit(url).path.rstrip("/")
     if path.endswith("BidiGenerateContent"):
         return _Gemini(url)
     if path.endswith(("/v1/realtime", "/openai/realtime", "/v1/responses")):
         return _OpenAI(url)
     endpoints = (config.current or config.load()).endpoints
-    return _Session(url) if endpoints.is_provider(address.netloc) else None
+    return _Session(url) if endpoints.is_provider(origin(url)) else None
 
 
 def _pass_on(socket: Any, url_of: Callable[[Any], str], message: Any, is_sent: bool) -> None:
