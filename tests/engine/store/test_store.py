@@ -15,6 +15,7 @@ from vqmon_engine.jobs import Context
 from vqmon_engine.pipeline import retention
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import StoreError, open_store, schema
+from vqmon_engine.store.backends import DamageError
 
 DAY = 86_400
 
@@ -86,6 +87,13 @@ def test_others_go_through_the_process_that_serves(settings):
             guest.execute("SELECT nonesuch")
         with pytest.raises(StoreError, match="already running"), open_store(settings, serving=True):
             pass
+
+
+def test_damage_keeps_its_type_through_the_process_that_serves(settings):
+    with open_store(settings, serving=True), open_store(settings) as guest:
+        assert guest.kind == "shared"
+        with pytest.raises(DamageError, match="CORRUPTED_DATA"):
+            guest.execute("SELECT throwIf(1, '(CORRUPTED_DATA)')")
 
 
 def test_an_unreachable_server_is_named_without_its_password(cli, monkeypatch):

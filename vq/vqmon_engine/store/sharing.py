@@ -85,7 +85,7 @@ def _answer(connection: Connection, backend: Backend, busy: _Busy) -> None:
                 with busy:
                     reply = methods[method](*arguments)
             except StoreError as error:
-                connection.send((False, str(error)))
+                connection.send((False, error))
             else:
                 connection.send((True, reply))
 
@@ -136,5 +136,6 @@ class SharedBackend:
         except (OSError, EOFError):
             raise StoreError("`vqmon serve` stopped meanwhile: run the command again") from None
         if not succeeded:
-            raise StoreError(reply)
+            # A `vqmon serve` of an earlier release sends only the message.
+            raise reply if isinstance(reply, StoreError) else StoreError(reply)
         return reply
