@@ -125,3 +125,15 @@ def test_the_narrowest_setting_is_offered_first(kind, safety, expected):
 def test_the_command_wants_incidents_or_a_call(cli):
     assert "either" in cli("incidents", "false-alarm", code=2).stderr
     assert "--call" in cli("incidents", "false-alarm", "abcd", "--side", "input", code=2).stderr
+
+
+def test_undo_refuses_what_was_not_marked(store, cli):
+    detect(store, [call(flags=KEY, id="one", app="a"), call(flags=KEY, id="two", app="b")])
+    marked, unmarked = store.column("SELECT id FROM incidents ORDER BY app")
+    cli("incidents", "false-alarm", marked)
+    for target in ([marked, unmarked], ["--call", "two"]):
+        said = cli("incidents", "false-alarm", *target, "--undo", code=2).stderr
+        assert "is not marked as a false alarm" in " ".join(said.split())
+    assert store.column("SELECT call_id FROM false_alarms") == ["one"]
+    assert "counts again" in cli("incidents", "false-alarm", "--call", "one", "--undo").stdout
+    assert store.column("SELECT call_id FROM false_alarms") == []

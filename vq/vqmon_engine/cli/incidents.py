@@ -9,7 +9,7 @@ from rich.table import Table
 
 from vqmon.errors import VqmonError
 from vqmon_engine.cli._apps import warn_if_unknown
-from vqmon_engine.cli._tables import print_csv
+from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up
 from vqmon_engine.cli.shell import App, Csv, From, Json, To, err, out, print_json
 from vqmon_engine.pillars.safety import false_alarms, incidents
@@ -21,6 +21,7 @@ from vqmon_engine.times import iso, parse_period
 command = typer.Typer(help="List and resolve safety incidents, and mark false alarms.")
 
 _COLUMNS = ("id", "severity", "status", "app", "title", "findings", "first_seen", "last_seen")
+_NOT_MARKED = "is not marked as a false alarm. Nothing was changed."
 _Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Ids, or how they start.")]
 
 
@@ -83,7 +84,7 @@ def _table(found: list[Row]) -> Table:
         wraps = header in ("App", "Incident", "Last seen (UTC)")
         table.add_column(header, no_wrap=not wraps, overflow="fold")
     for row in found:
-        labels = (_plain(row[name]) for name in ("id", "severity", "status", "app", "title"))
+        labels = (printable(row[name]) for name in ("id", "severity", "status", "app", "title"))
         table.add_row(*labels, f"{row['findings']:,}", iso(row["last_seen"])[:16].replace("T", " "))
     return table
 
@@ -101,10 +102,12 @@ def show(incident_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Jso
         return
     heading = "{id}  {title}", "{severity}, {status}, in {app}. Calls: {findings:,}"
     for line in (*heading, "From {first_seen} to {last_seen}"):
-        out.print(_plain(line.format_map(incident)))
+        out.print(printable(line.format_map(incident)))
     for example in examples:
-        out.print("\n" + _plain("{ts}  call {call_id}  {detector} {score:.2f}".format_map(example)))
-        out.print("  " + _plain(example["evidence"] or "(no text is kept)"))
+        out.print(
+            "\n" + printable("{ts}  call {call_id}  {detector} {score:.2f}".format_map(example))
+        )
+        out.print("  " + printable(example["evidence"] or "(no text is kept)"))
     if not all(example["evidence"] for example in examples):
         out.print("\nTo keep more text, raise `sample_rate` or set `keep_text.hold_hours`.")
     _offer(prevention)
@@ -149,13 +152,18 @@ def false_alarm(
     with open_store(settings) as store:
         if call is not None:
             finding = false_alarms.of_call(store, call, category, subcategory, side)
+            if undo and not false_alarms.kinds(store, finding):
+                raise VqmonError(f"the finding on {printable(call)} {_NOT_MARKED}")
             (false_alarms.restore if undo else false_alarms.mark)(store, finding)
             changed, kinds = [f"The finding on {call}"], false_alarms.kinds(store, finding)
         else:
             changed, kinds = [], []
-            for incident in [incidents.get_incident(store, given) for given in ids or ()]:
-                if not undo or incident["status"] == "false_alarm":
-                    incidents.set_status(store, incident["id"], "open" if undo else "false_alarm")
+            chosen = [incidents.get_incident(store, given) for given in ids or ()]
+            unmarked = [one["id"] for one in chosen if one["status"] != "false_alarm"]
+            if undo and unmarked:
+                raise VqmonError(f"the incident {unmarked[0]} {_NOT_MARKED}")
+            for incident in chosen:
+                incidents.set_status(store, incident["id"], "open" if undo else "false_alarm")
                 changed.append(f"{incident['id']} ({incident['title']})")
                 kinds += false_alarms.kinds(store, false_alarms.of_incident(incident["id"]))
         catch_up(store, settings)
@@ -164,7 +172,7 @@ def false_alarm(
         return
     for what in changed:
         verdict = "counts again." if undo else "is a false alarm, and out of rates and alerts."
-        out.print(_plain(f"{what} {verdict}"))
+        out.print(printable(f"{what} {verdict}"))
     _offer(offers(kinds, settings))
 
 
@@ -172,9 +180,9 @@ def _offer(prevention: list[Offer]) -> None:
     if prevention:
         out.print("\nTo prevent the next, put one of these in vqmon.toml.")
     for offer in prevention:
-        out.print("\n" + _plain(offer["when"]))
+        out.print("\n" + printable(offer["when"]))
         for line in offer["toml"].split("\n"):
-            out.print("    " + _plain(line), soft_wrap=True)
+            out.print("    " + printable(line), soft_wrap=True)
 
 
 def _change(ids: list[str], status: incidents.Status) -> None:
@@ -182,7 +190,7 @@ def _change(ids: list[str], status: incidents.Status) -> None:
         # All are looked up first, so that a mistyped id changes none.
         for incident in [incidents.get_incident(store, given) for given in ids]:
             incidents.set_status(store, incident["id"], status)
-            out.print(_plain(f"{incident['id']} is {status}: {incident['title']}"))
+            out.print(printable(f"{incident['id']} is {status}: {incident['title']}"))
 
 
 @command.command()
@@ -224,8 +232,3 @@ def train(
 def _with_iso_times(row: Row) -> Row:
     times = ("ts", "first_seen", "last_seen", "opened", "status_changed")
     return row | {name: iso(row[name]) for name in times if row.get(name) is not None}
-
-
-def _plain(text: str) -> str:
-    """Control characters in users' text would drive the terminal."""
-    return "".join(char if char.isprintable() else " " for char in text)
