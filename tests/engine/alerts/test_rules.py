@@ -171,3 +171,18 @@ def test_bad_settings_are_named_without_their_secrets(table, words):
     with pytest.raises(SettingsError, match=words) as raised:
         load_settings({"alerts": table})
     assert "s3cret" not in str(raised.value)
+
+
+def test_a_limit_of_zero_is_a_limit(store):
+    write(store, [call(ts=T0 + 10 * n, status="error" if n == 70 else "ok") for n in range(90)])
+    rule = {"type": "threshold", "above": 0, "window": "15m", "for": 0}
+    settings = only(
+        used=rule | {"metric": "calls"},
+        failed=rule | {"metric": "error_rate"},
+        either=rule | {"metric": "calls", "below": -1},
+    )
+    run_jobs(store, settings)
+    # The app is in its first hour, in which only a limit from above is judged.
+    found = {a["rule"]: a["summary"] for a in alerts_at(store, settings, T0 + 1200)}
+    assert found.keys() == {"used", "failed", "either"}
+    assert all("of shop is above 0" in summary for summary in found.values())
