@@ -1,6 +1,7 @@
 """Figures as people read them. Unknown is a dash, never a zero."""
 
 import math
+from collections.abc import Iterable
 
 UNKNOWN = "–"
 
@@ -16,6 +17,12 @@ def figure(amount: float | None) -> str:
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def listed(things: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    words = list(things)
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def megabytes(size: int) -> str:

@@ -60,3 +60,8 @@ def test_users_who_come_back_more_often_are_worth_more():
         1.5, rel=0.1
     )
     assert (found["net_value"].significant, found["vcr"].significant) == (True, False)
+
+
+def test_three_guardrails_read_as_a_list():
+    summary = analyse(against(USUAL, satisfied=0.95), 9000, 0).verdict.summary
+    assert "within the margin on incident rate, score and error rate." in summary

@@ -8,6 +8,7 @@ from vqmon_engine.analysis.experiments import resolution
 from vqmon_engine.analysis.experiments.metrics import metric
 from vqmon_engine.analysis.experiments.sequential import MIN_USERS, Difference
 from vqmon_engine.analysis.experiments.settings import DEFAULT_GUARDRAILS, margin_for
+from vqmon_engine.wording import listed
 
 Call = Literal["ship", "don't ship", "keep running"]
 GuardrailState = Literal["passed", "failed", "undecided", "unmeasured"]
@@ -65,7 +66,7 @@ def decide(plan: Plan, arms: dict[str, dict[str, Difference]], days: float) -> V
     if ready := [arm for arm, one in judged.items() if one.call == "ship"]:
         best = max(ready, key=lambda arm: judged[arm].merit)
         others = [arm for arm in ready if arm != best]
-        also = f" {', '.join(others)} also beat {plan.control}, by less." if others else ""
+        also = f" {listed(others)} also beat {plan.control}, by less." if others else ""
         return Verdict("ship", f"Ship {best}: {judged[best].reason}.{also}", winner=best)
     reasons = "; ".join(one.reason for one in judged.values())
     running = [one for one in judged.values() if one.call == "keep running"]
@@ -95,7 +96,7 @@ def describe(name: str, found: Difference) -> str:
 def veto(plan: Plan, arm: str, found: dict[str, Difference]) -> str | None:
     """Which guardrails the arm fails, if any."""
     failed = [n for n, m in plan.guardrails.items() if guardrail(n, found[n], m) == "failed"]
-    details = " and ".join(f"{metric(n).label} ({describe(n, found[n])})" for n in failed)
+    details = listed(f"{metric(n).label} ({describe(n, found[n])})" for n in failed)
     return f"{arm} fails the guardrail on {details}" if failed else None
 
 
@@ -168,7 +169,7 @@ def _if_safe(
     if doubted := [name for name in waiting if found[name].withheld]:
         return _withheld(arm, doubted[0], found[doubted[0]])
     if waiting:
-        pending = " and ".join(metric(name).label for name in waiting)
+        pending = listed(metric(name).label for name in waiting)
         reason = f"{arm} {claim}, but is not yet shown to be within the margin on {pending}"
         return _Judgement("keep running", reason, max(waiting.values()))
     passed = [
@@ -176,7 +177,7 @@ def _if_safe(
         for name, margin in plan.guardrails.items()
         if name != plan.primary and guardrail(name, found[name], margin) == "passed"
     ]
-    safe = f", and is within the margin on {' and '.join(passed)}" if passed else ""
+    safe = f", and is within the margin on {listed(passed)}" if passed else ""
     return _Judgement("ship", f"it {claim}{safe}", 1.0, merit)
 
 
