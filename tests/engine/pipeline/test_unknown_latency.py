@@ -45,3 +45,13 @@ def test_an_unknown_latency_neither_shrinks_an_estimate_nor_takes_gpu_energy(sto
     assert joules["hosted"] == joules["slow"] > 0
     assert (joules["timed"], joules["untimed"]) == (pytest.approx(300), None)
     assert store.column("SELECT id FROM facts FINAL WHERE slow") == ["slow"]
+
+
+@pytest.mark.parametrize(("app", "is_noted"), [("shop", True), ("other", False)])
+def test_the_report_says_what_an_objective_could_not_judge(cli, store, tmp_path, app, is_noted):
+    (tmp_path / "vqmon.toml").write_text(f"[value.apps.{app}]\nlatency_objective_s = 2")
+    calls = [call(duration_s=duration, **GPT4O, **USAGE) for duration in (1, None, None, None)]
+    write(store, [*calls, event("feedback", call_id=calls[0]["id"], score=1, value_usd=1)])
+    run_jobs(store, load_settings())
+    notes = json.loads(cli("report", "--from", T0, "--to", T0 + 600, "--json").stdout)["notes"]
+    assert any("Latency is unknown for 75% of calls" in note for note in notes) == is_noted, notes

@@ -10,6 +10,7 @@ from vqmon_engine.pillars.cost.settings import PriceSettings
 from vqmon_engine.pillars.footprint.carbon import summary as carbon
 from vqmon_engine.pillars.quality import summary as quality
 from vqmon_engine.pillars.safety import summary as safety
+from vqmon_engine.pillars.value import ValueSettings
 from vqmon_engine.pipeline.rates import applied_value_settings
 from vqmon_engine.report import causes, groups, traffic
 from vqmon_engine.report.worth import worth
@@ -63,6 +64,7 @@ def build_report(
     notes = causes.of_period(store, settings, where, start, end, has_calls, report["unmatched"])
     if has_calls:
         notes += _notes(report, total, is_waiting=causes.WAITING in notes)
+        notes += _untimed(report, settings)
     if grouped:
         report |= {
             "by": grouped.by,
@@ -120,6 +122,17 @@ def _method(store: Store, settings: Settings) -> dict[str, Any]:
         "vq": settings.section("vq", VqSettings).model_dump(mode="json"),
         "utility": settings.section("utility", UtilitySettings).model_dump(mode="json"),
     }
+
+
+def _untimed(report: Report, settings: Settings) -> list[str]:
+    timed, value = report["latency_coverage"], settings.section("value", ValueSettings)
+    has_objective = any(value.latency_objective(row["app"]) for row in report["by_app"])
+    if report["vq"] is None or timed is None or timed >= 1 or not has_objective:
+        return []
+    return [
+        f"Latency is unknown for {percent(1 - timed)} of calls. "
+        "VQ counts them as within the latency objective."
+    ]
 
 
 def _notes(report: Report, total: Row, is_waiting: bool) -> list[str]:
