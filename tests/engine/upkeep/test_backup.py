@@ -149,3 +149,23 @@ def test_what_is_no_whole_backup_changes_nothing(backed_up, home, cli, monkeypat
     monkeypatch.setenv("VQMON_STORE", "clickhouse://127.0.0.1:1")
     for command in ("backup", "restore"):
         assert "BACKUP DATABASE" in cli(command, folder, code=2).stderr
+
+
+def test_a_readmission_outlasts_restores_but_an_empty_store_readmits_nothing(home, settings, cli):
+    def barred():
+        with open_store(settings) as store:
+            return store.column("SELECT key FROM deleted_events FINAL ORDER BY key")
+
+    with open_store(settings, serving=True) as store:
+        write(store, [call(id="mended"), call(id="unwanted")])
+        cli("delete", "--where", "id=mended", "--yes")
+        cli("delete", "--where", "id=unwanted", "--yes")
+        cli("backup", "backup")
+        cli("delete", "--readmit", 1)
+    for _ in range(2):
+        cli("restore", "backup", "--yes")
+        assert barred() == ["call:unwanted"]
+    shutil.rmtree(home / "store")
+    assert barred() == []
+    cli("restore", "backup", "--yes")
+    assert barred() == ["call:mended", "call:unwanted"]

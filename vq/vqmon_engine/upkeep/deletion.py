@@ -19,6 +19,9 @@ from vqmon_model import tasks
 
 NAME = "deletion"
 _PAGE = 100_000
+_READMITTED = "deletion.readmitted"
+# Names a deletion, whose number alone is used again after a readmission, and in other stores.
+_NAME_OF_DELETION = "toString(deletion) || ':' || hex(SHA256(min(key)))"
 _IDS = "{ids:Array(String)}"
 # Where `id` is a call's. The index goes last, as the others' rows are found by it.
 _BY_ID = (
@@ -61,8 +64,32 @@ def readmit(store: Store, number: int) -> int:
     """Lets the events of a finished deletion in again. Returns how many they are."""
     own = f"deletion = {number}"
     count = int(store.value(f"SELECT count() FROM deleted_events FINAL WHERE {own}"))
+    names = store.column(
+        f"SELECT {_NAME_OF_DELETION} FROM deleted_events WHERE {own} GROUP BY deletion"
+    )
+    _note_readmitted(store, names)
     erasing.alter(store, "deleted_events", "DELETE", own)
     return count
+
+
+def readmitted(store: Store) -> list[str]:
+    """The names of the deletions that were ever readmitted."""
+    return store.load_state(_READMITTED) or []
+
+
+def _note_readmitted(store: Store, names: Collection[str]) -> None:
+    if names:
+        store.save_state(_READMITTED, sorted({*readmitted(store), *names}))
+
+
+def readmit_again(store: Store, names: Collection[str], barred: Collection[str]) -> None:
+    """Repeats readmissions in a restored store, but for the keys that are `barred` anew."""
+    _note_readmitted(store, names)
+    numbers = f"""
+        SELECT deletion FROM deleted_events GROUP BY deletion
+        HAVING {among(_NAME_OF_DELETION, names)}"""
+    keys = store.column(f"SELECT key FROM deleted_events WHERE deletion IN ({numbers})")
+    erasing.alter(store, "deleted_events", "DELETE", f"key IN {_IDS}", ids=set(keys) - set(barred))
 
 
 def pending(store: Store) -> int:

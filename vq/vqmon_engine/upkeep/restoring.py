@@ -42,6 +42,7 @@ class Replaced:
     problem: str = ""  # why it cannot be read
     forgotten: list[str] = field(default_factory=list)
     deleted: list[Row] = field(default_factory=list)
+    readmitted: list[str] = field(default_factory=list)
     carried: dict[str, list[Row]] = field(default_factory=dict)  # by table
     is_in_use: bool = False  # it holds something
 
@@ -123,6 +124,9 @@ def _look_at(place: Path, manifest: Manifest) -> Replaced:
                 old.forgotten = store.column("SELECT hex(user_hash) FROM forgotten")
             if "deleted_events" in tables:
                 old.deleted = store.rows("SELECT * EXCEPT done FROM deleted_events FINAL")
+            if "state" in tables:
+                with contextlib.suppress(StoreError):  # without it, the events only stay barred
+                    old.readmitted = deletion.readmitted(store)
             for table in set(_CARRIED).intersection(tables):
                 old.carried[table] = store.rows(f"SELECT * FROM {table}")
             for table in set(_EVENTS).intersection(tables):
@@ -164,8 +168,12 @@ def _make_ready(staged: Path, settings: Settings, manifest: Manifest, old: Repla
         if rows := [row for row in old.deleted if row["key"] not in keys]:
             deletion.decide(store, rows)
             restored.deleted_events = len(rows)
-            if errors := running.run(store, settings, running.FOLDING):
-                raise VqmonError(f"cannot delete from the backup what was deleted since: {errors}")
+        # Only a finished deletion may be readmitted.
+        is_due = rows or (old.readmitted and deletion.pending(store))
+        if is_due and (errors := running.run(store, settings, running.FOLDING)):
+            raise VqmonError(f"cannot delete from the backup what was deleted since: {errors}")
+        if old.readmitted:
+            deletion.readmit_again(store, old.readmitted, [row["key"] for row in old.deleted])
     return restored
 
 
