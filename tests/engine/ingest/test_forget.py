@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.alerts import alerts_at, only
 from tests.support.events import GPT4O, T0, call, feedback, run_jobs, write
 from vqmon._calls.identity import hash_user
 from vqmon_engine.ingest.events import ingest_lines
@@ -107,3 +108,21 @@ def test_the_command_says_when_it_lacks_the_key(cli, store, monkeypatch):
     assert "VQMON_USER_KEY" in cli("forget", "--user", "ann", code=1).stderr
     monkeypatch.setenv("VQMON_USER_KEY", "key")
     assert "Calls: 4, rejected events: 2" in cli("forget", "--user", "ann").stdout
+
+
+def test_alerts_lose_the_tag_values_that_only_the_person_had(store):
+    write(store, [
+        call(user=user, tags={"mail": f"{user}@example.test", "plan": "free"}, cost_usd=5)
+        for user in ("ann", "bob")
+    ])  # fmt: skip
+    busy = {"type": "threshold", "metric": "calls", "above": 0, "window": "1h", "for": 0}
+    settings = only(
+        mail=busy | {"by": "tags.mail"},
+        plan=busy | {"by": "tags.plan"},
+        spend={"type": "budget", "limit": 1, "period": "day", "by": "tags.mail"},
+    )
+    run_jobs(store, settings)
+    assert sum("ann@" in str(alert) for alert in alerts_at(store, settings, T0 + 1800)) == 2
+    forget(store, settings, "ann")
+    left = str(store.rows("SELECT * FROM alert_episodes"))
+    assert ("ann@" in left, "bob@" in left, "plan=free" in left) == (False, True, True)

@@ -17,6 +17,7 @@ from vqmon_engine.ingest.spool import drain_spool
 from vqmon_engine.jobs import locks
 from vqmon_engine.store import Store, journal
 from vqmon_model.facts import UNIT_OF_FACT
+from vqmon_model.where import TAG
 
 _TELLING_CHARS = 4
 _IS_USER = "hex(SHA256(user)) IN {users:Array(String)}"
@@ -122,7 +123,7 @@ def _erase_dead_letters(store: Store, names: Set[str], hashes: Set[str]) -> int:
 
 def _erase_derived(store: Store, users: list[str], ids: set[str]) -> None:
     _erase_tags(store, ids)
-    _erase_alerts(store, users)
+    _erase_alerts(store, users, ids)
     for table in tables(store):
         name = table["name"]
         if name == "raw_calls":
@@ -137,14 +138,23 @@ def _erase_derived(store: Store, users: list[str], ids: set[str]) -> None:
             alter(store, name, f"UPDATE {_cleared(table['texts'])}", has_text, ids=ids)
 
 
-def _erase_alerts(store: Store, users: list[str]) -> None:
-    """Removes the users from alerts of rules with `by = "user"`.
+def _erase_alerts(store: Store, users: list[str], ids: set[str]) -> None:
+    """Removes the users, and tag values that only their calls have, from alerts of rules with `by`.
 
     An open alert then resolves, as its rule no longer finds its subject.
     """
-    user = "extract(subject, '(?s)^(?:[a-z]+ of [0-9-]+: )?user=(.*)$')"
+    subject = "replaceRegexpOne(subject, '^[a-z]+ of [0-9-]+: ', '')"  # without a budget's period
+    user = f"extract({subject}, '(?s)^user=(.*)$')"
     action = "UPDATE subject = 'forgotten', summary = 'Its user was forgotten.', look = ''"
     alter(store, "alert_episodes", action, _IS_USER.replace("(user)", f"({user})"), users=users)
+    by_tag = f"FROM alert_episodes WHERE startsWith({subject}, '{TAG}')"
+    if ids and store.value(f"SELECT count() {by_tag}"):
+        theirs = f"""
+            SELECT '{TAG}' || tag_key || '=' || tag_value AS named FROM raw_calls
+            ARRAY JOIN mapKeys(tags) AS tag_key, mapValues(tags) AS tag_value
+            WHERE named IN (SELECT {subject} {by_tag}) GROUP BY named HAVING min(id IN {_IDS})"""
+        alerts = store.column(f"SELECT id {by_tag} AND {subject} IN ({theirs})", ids=ids)
+        alter(store, "alert_episodes", action, f"id IN {_IDS}", ids=alerts)
 
 
 def _erase_tags(store: Store, ids: set[str]) -> None:
