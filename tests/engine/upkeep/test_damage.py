@@ -129,6 +129,8 @@ def test_a_table_that_does_not_load_is_named(expected, home, cli):
     said = cli("doctor", code=1).stdout
     assert "raw_gpu does not load" in said
     assert "vqmon restore" in said
+    for command in (["report"], ["query", "SELECT 1"], ["compute"], ["rebuild"]):
+        assert "raw_gpu does not load" in " ".join(cli(*command, code=2).stderr.split())
 
 
 def test_a_copy_that_followed_links_opens(sound, home, settings):
