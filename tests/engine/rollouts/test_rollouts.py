@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.support.alerts import alerts_at, only
 from tests.support.events import call, run_jobs, write
 from tests.support.serving import client_for
 from vqmon import shares
@@ -179,3 +180,18 @@ def test_the_write_token_reads_the_shares_and_stops_nothing(store):
     assert stop("other", person).status_code == 404
     assert stop("it's {a:String}", person).json()["actor"] == "the page"
     assert shares.decode(client.get(shares.ROUTE, headers=app).content).popitem()[1].share == 0
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_rule_can_announce_that_an_arm_has_shipped(store, at_once):
+    settings = only(news={"type": "shipped"})
+    if at_once:
+        at(store, settings, 100).start("e", "new", (100,), 0)
+    else:
+        started = at(store, settings, 0).start("e", "new", (50, 100), 0)
+        assert alerts_at(store, settings, START + 50) == []
+        at(store, settings, 100).promote(started)
+    [alert] = alerts_at(store, settings, START + 200)
+    assert (alert["state"], alert["kind"]) == ("firing", "shipped")
+    assert alert["summary"] == "The rollout of new in e has shipped to all users."
+    assert [a["state"] for a in alerts_at(store, settings, START + 90_000)] == ["resolved"]

@@ -28,6 +28,7 @@ from vqmon_engine.analysis.alerts.settings import (
     Regression,
     Rollback,
     Rule,
+    Shipped,
     StalledJob,
     Threshold,
 )
@@ -131,7 +132,9 @@ def _history(context: Context, rule: Rule, start: float, end: float) -> list[Epi
         case Guardrail():
             return signals.guardrails(context.store, start, end)
         case Rollback():
-            return signals.rollbacks(context, start, end)
+            return signals.rollouts(context, "rolled back", start, end)
+        case Shipped():
+            return signals.rollouts(context, "shipped", start, end)
     raise VqmonError(
         f"a rule of type {rule.type} is about the running engine, which keeps no history to test on"
     )

@@ -144,6 +144,10 @@ class Rollback(_Rule):
     type: Literal["rollback"]
 
 
+class Shipped(_Rule):
+    type: Literal["shipped"]
+
+
 class NoData(_AppRule):
     type: Literal["no_data"]
     after: Duration = Field(default=1200, ge=1)
@@ -168,6 +172,7 @@ Rule = Annotated[
     | Drift
     | Guardrail
     | Rollback
+    | Shipped
     | NoData
     | StalledJob
     | Damage,

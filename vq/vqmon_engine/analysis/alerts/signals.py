@@ -1,4 +1,4 @@
-"""Rules that pass on what other jobs found: findings, drift, failing guardrails, rollbacks."""
+"""Rules that pass on what other jobs found: findings, drift, failing guardrails, rollouts."""
 
 from collections.abc import Collection
 from itertools import groupby
@@ -8,7 +8,7 @@ from vqmon_engine.analysis.alerts.episodes import DAY_S, Episode, Key, command
 from vqmon_engine.analysis.alerts.settings import Drift, Finding
 from vqmon_engine.analysis.drift.series import VERSION
 from vqmon_engine.analysis.experiments.metrics import metric
-from vqmon_engine.analysis.experiments.rollout import load
+from vqmon_engine.analysis.experiments.rollout import Action, load
 from vqmon_engine.analysis.rollouts.publishing import published
 from vqmon_engine.jobs import Context
 from vqmon_engine.store import Store
@@ -146,15 +146,18 @@ def guardrails(
     return episodes
 
 
-def rollbacks(context: Context, start: float, end: float) -> list[Episode]:
-    """From a rollback until the next decision about its experiment, or for a day."""
+def rollouts(context: Context, action: Action, start: float, end: float) -> list[Episode]:
+    """From each such decision until the next about its experiment, or for a day."""
     if not published(context.store, context.settings):
         return []
     episodes, steps = [], load(context.store, history=True)
-    for before, step, after in zip(steps, steps[1:], [*steps[2:], None], strict=False):
+    # A rollout that starts at 100% ships with no step before.
+    for before, step, after in zip([*steps[:1], *steps], steps, [*steps[1:], None], strict=False):
         name, through = step.experiment, step.ts + DAY_S
         through = min(through, after.ts) if after and after.experiment == name else through
-        if step.action == "rolled back" and step.ts < end + 1 and through > start:
+        if step.action == action and step.ts < end + 1 and through > start:
+            taken_back = f"was rolled back from {before.percent or 0:g}% of users"
+            what = "has shipped to all users" if action == "shipped" else taken_back
             episodes.append(
                 Episode(
                     subject=f"{name}: {step.arm}",
@@ -162,8 +165,7 @@ def rollbacks(context: Context, start: float, end: float) -> list[Episode]:
                     raised=step.ts,
                     through=max(min(through, end), step.ts),
                     is_over=through <= end,
-                    summary=f"The rollout of {step.arm} in {name} was rolled back from "
-                    f"{before.percent or 0:g}% of users.",
+                    summary=f"The rollout of {step.arm} in {name} {what}.",
                     cause=step.reason,
                     look=command("rollout", "status", name),
                 )
