@@ -133,6 +133,19 @@ def test_a_table_that_does_not_load_is_named(expected, home, cli):
         assert "raw_gpu does not load" in " ".join(cli(*command, code=2).stderr.split())
 
 
+@pytest.mark.parametrize("length", [200, 0])
+def test_a_definition_that_is_damaged_while_serving_is_found(home, settings, cli, length):
+    with open_store(settings, serving=True) as store:
+        definition = home / "store" / "metadata" / "vqmon" / "raw_gpu.sql"
+        whole = definition.read_text()
+        definition.write_text(whole[:length])
+        assert "definition of raw_gpu is damaged" in cli("backup", "backup", code=1).stderr
+        assert store.column("SELECT subject FROM damage") == ["raw_gpu.sql"]
+        assert "raw_gpu" in cli("rebuild", code=1).stdout
+        definition.write_text(whole)
+        assert damage.check(store, T0, in_full=True) == []
+
+
 def test_a_copy_that_followed_links_opens(sound, home, settings):
     shutil.copytree(sound[0], home, symlinks=False)
     with open_store(settings) as store:

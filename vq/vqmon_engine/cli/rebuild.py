@@ -43,10 +43,13 @@ def command(
         with progress_bars() as bars:
             outcome = rebuild(store, settings, accept_loss, bars)
     _say([*(f"Found: {one.summary}" for one in outcome.found), *outcome.mended, *outcome.lost])
+    definitions = [one for one in outcome.left if one.subject.endswith(".sql")]
+    _say([one.summary for one in definitions])  # no rebuild mends these
     if not outcome.is_done:
         _say([f"The figures were not rebuilt, as that would throw those away. {_ADVICE}"])
     elif outcome.left:
-        _say([f"The figures are rebuilt, but the alert stays. {_ADVICE}"])
+        advice = "" if outcome.left == definitions else f" {_ADVICE}"
+        _say([f"The figures are rebuilt, but the alert stays.{advice}"])
     else:
         _say(["The figures are rebuilt, and agree with the events."])
     if outcome.failed:

@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -30,7 +31,7 @@ KINDS = ("detached", "unreadable", *_FIGURES)
 
 class Damage(NamedTuple):
     kind: str
-    subject: str  # a table, or 'figures'
+    subject: str  # a table, the file of its definition, or 'figures'
     summary: str
 
 
@@ -77,12 +78,43 @@ def _check_figures(store: Store, findings: _Findings) -> Iterator[None]:
         findings.figures = None
 
 
+def _of_definitions(store: Store) -> list[Damage]:
+    """The engine reads these files only as it starts, so it runs on when one is damaged."""
+    if store.kind == "server":
+        return []
+    root = Path(store.value("SELECT path FROM system.disks WHERE name = 'default'"))
+    listing = "SELECT metadata_path FROM system.tables WHERE database = currentDatabase()"
+    files = [root / path for path in store.column(listing)]
+    parses = store.value(
+        "SELECT arrayMap(text -> formatQueryOrNull(text) IS NOT NULL, {texts:Array(String)})",
+        texts=[_text_of(file) for file in files],
+    )
+    still_there = {root / path for path in store.column(listing)}
+    return [
+        Damage(
+            "unreadable",
+            file.name,
+            f"The definition of {file.stem} is damaged, so the store will not open again. "
+            f"Put {file} back from a backup before `vqmon serve` stops.",
+        )
+        for file, is_whole in zip(files, parses, strict=True)
+        if not is_whole and file in still_there
+    ]
+
+
+def _text_of(file: Path) -> str:
+    try:
+        return file.read_text("utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
 def _full_check(store: Store, now: float) -> Iterator[None]:
     findings = _Findings()
     yield from _check_parts(store, findings)
     yield from _check_figures(store, findings)
     kinds = ("unreadable", *(_FIGURES if findings.figures else ()))
-    _keep(store, kinds, findings.damage(), now)
+    _keep(store, kinds, findings.damage() + _of_definitions(store), now)
     store.save_state(_STATE, now)
 
 
