@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from vqmon import _delivery, _runtime, ranges
+from vqmon import _delivery, _runtime
 from vqmon._calls import config
 from vqmon._calls.identity import new_key, to_id
 from vqmon._calls.values import as_text, label, number
@@ -70,13 +70,6 @@ class _Commented:
         return [self._event | {"comment": comment}]
 
 
-def checked_value(value_usd: object) -> float:
-    most = ranges.VALUE_USD
-    if (amount := number(value_usd, -most, most)) is None:
-        raise ValueError(f"`value_usd` must be a finite number from {-most:,} to {most:,}")
-    return amount
-
-
 def feedback_fields(
     call_id: object = None,
     score: object = None,
@@ -94,7 +87,7 @@ def feedback_fields(
         "versus_call_id": label(versus_call_id),
         "name": label(name),
         "score": number(score, 0, 1),
-        "value_usd": None if value_usd is None else checked_value(value_usd),
+        "value_usd": number(value_usd, -1e15),
         "comment": (as_text(comment) or "").strip() or None,
     }
     fields = {key: value for key, value in fields.items() if value is not None}
@@ -104,6 +97,8 @@ def feedback_fields(
         raise ValueError(f"a call id has at most {MAX_ID_BYTES} bytes")
     if score is not None and "score" not in fields:
         raise ValueError("`score` must be a number from 0 to 1")
+    if value_usd is not None and "value_usd" not in fields:
+        raise ValueError("`value_usd` must be a finite number")
     if score is None and value_usd is None and "comment" not in fields:
         raise ValueError("it needs a `score` or a `value_usd`, or else a `comment`")
     if "versus_call_id" in fields and not fields.keys() >= {"call_id", "score"}:

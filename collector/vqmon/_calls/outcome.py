@@ -3,9 +3,9 @@
 from typing import Any
 
 from vqmon._calls.config import Config
-from vqmon._calls.feedback import MAX_ID_BYTES, checked_value, send
+from vqmon._calls.feedback import MAX_ID_BYTES, send
 from vqmon._calls.identity import hash_user
-from vqmon._calls.values import label
+from vqmon._calls.values import label, number
 
 
 def outcome(
@@ -36,7 +36,8 @@ def outcome(
             raise ValueError("it needs a `call_id`, a `conversation` or a `user`")
         if any(len(labels.get(name, "").encode()) > MAX_ID_BYTES for name in ("id", "call_id")):
             raise ValueError(f"an id has at most {MAX_ID_BYTES} bytes")
-        amount = checked_value(value_usd)
+        if (amount := number(value_usd, -1e15)) is None:
+            raise ValueError("`value_usd` must be a finite number")
         if config.user_key and "user" in labels:
             labels["user"] = hash_user(labels["user"], config.user_key)
         return {"type": "outcome", "value_usd": amount, **labels}

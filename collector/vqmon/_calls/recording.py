@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
-from vqmon import _runtime, ranges
+from vqmon import _runtime
 from vqmon._calls import config
 from vqmon._calls.facts import MAX_REMEMBERED, STEPS
 from vqmon._calls.frames import Frame, here
@@ -16,12 +16,6 @@ from vqmon._readers.reading import AMOUNTS, COUNTS, UNREADABLE, Reading
 from vqmon._readers.views import total
 
 _USAGE = frozenset((*COUNTS, *AMOUNTS))
-_RANGES = {
-    "cost_usd": (0, ranges.COST_USD),
-    "energy_j": (0, ranges.ENERGY_J),
-    "ttft_s": (0, ranges.CALL_S),
-    "logprob_mean": (ranges.LEAST_LOGPROB, 0),
-}
 
 
 def record(
@@ -265,8 +259,10 @@ def _checked(arguments: dict[str, Any]) -> dict[str, Any]:
             continue
         if name in COUNTS:
             value = count(value)
-        elif name in _RANGES:
-            value = number(value, *_RANGES[name])
+        elif name in AMOUNTS or name == "ttft_s":
+            value = number(value, 0, 1e8 if name == "ttft_s" else 1e15)
+        elif name == "logprob_mean":
+            value = number(value, -1e6, 0)
         elif name == "tool_calls":
             value = [as_text(tool) for tool in value] if isinstance(value, list | tuple) else None
         else:

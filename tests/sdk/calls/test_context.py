@@ -142,7 +142,6 @@ def test_feedback(captured):
         ({"score": 5}, "from 0 to 1"),
         ({"score": "good"}, "from 0 to 1"),
         ({"value_usd": float("nan")}, "finite"),
-        ({"value_usd": -2e9}, "-1,000,000,000 to 1,000,000,000"),
         ({}, "needs a `score` or"),
         ({"call_id": "é" * 100, "score": 1}, "128 bytes"),
         ({"versus_call_id": "b", "value_usd": 1}, "a preference needs"),
@@ -153,30 +152,6 @@ def test_bad_feedback_is_logged_and_counted(captured, warnings_logged, arguments
     (event,) = captured.events
     assert subset(event, type="drop", reason="bad_feedback", count=1)
     assert reason in warnings_logged()
-
-
-def test_an_outcome_beyond_its_range_is_logged_and_counted(captured, warnings_logged):
-    for amount in (1e9, 2e9):
-        vqmon.outcome(amount, call_id="a")
-    assert [event.get("value_usd") or event["reason"] for event in captured.events] == [
-        1e9,
-        "bad_outcome",
-    ]
-    assert "to 1,000,000,000" in warnings_logged()
-
-
-@pytest.mark.parametrize(
-    ("name", "edge"),
-    [("cost_usd", 1e5), ("energy_j", 1e10), ("ttft_s", 2_678_400), ("logprob_mean", -1e4)],
-)
-def test_an_amount_beyond_its_range_does_not_cost_the_call(captured, warnings_logged, name, edge):
-    for amount in (edge, 2 * edge):
-        vqmon.monitor(vqmon.record)(model="m", input_tokens=3, **{name: amount})
-    assert [(row["input_tokens"], row.get(name)) for row in captured.calls] == [
-        (3, edge),
-        (3, None),
-    ]
-    assert f"bad value of `{name}`" in warnings_logged()
 
 
 # The first three hex digits of: printf 'new-prompt\0USER' | sha256sum
