@@ -16,6 +16,7 @@ from vqmon._delivery.pressure import scan_share
 from vqmon._health import output_health
 from vqmon._readers.prompts import MAX_HELD_CHARS, MAX_SCANNED_INPUT, Prompt
 from vqmon._readers.reading import AMOUNTS, COUNTS, CUT_SHORT, Reading
+from vqmon.fields import TEXT_FIELDS
 
 Row = dict[str, Any]
 
@@ -31,7 +32,6 @@ _GIVEN_LABELS = (
     "finish_reason",
 )
 _GIVEN_NUMBERS = (*COUNTS, *AMOUNTS, "ttft_s", "logprob_mean")
-_TEXTS = ("input_text", "output_text", "system_text", "context_text")
 _NO_PROMPT = Prompt()
 
 
@@ -364,7 +364,7 @@ def _add_text(
                 row["scan_rate"] = share * (1 if config.scan_outputs else config.sample_rate)
     row["sample_rate"] = config.sample_rate * (share or 1)
     if share and (is_kept or config.hold_s):
-        texts = zip(_TEXTS, (asked, output, system, context), strict=True)
+        texts = zip(TEXT_FIELDS, (asked, output, system, context), strict=True)
         kept = {name: config.storable(text, config.max_text_chars) for name, text in texts if text}
         row |= kept if is_kept or not kept else {"held": {"hold_s": config.hold_s, **kept}}
 

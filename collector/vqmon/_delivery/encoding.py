@@ -5,12 +5,13 @@ from typing import Any
 import msgspec
 
 from vqmon._runtime import internal_error
+from vqmon.fields import TEXT_FIELDS
 
 Event = dict[str, Any]
 
 _MAX_EVENT_BYTES = 1_000_000  # as in vqmon.events, whose classes an app need not build
 _MAX_DEPTH = 8
-_TEXTS = ("input_text", "output_text", "system_text", "context_text", "held")
+_TEXTS = (*TEXT_FIELDS, "held")
 _encoder = msgspec.json.Encoder()
 
 

@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
+from vqmon.fields import TEXT_FIELDS
 from vqmon_exporters.otel import names
 
-_TEXTS = ("input_text", "output_text", "system_text", "context_text", "held")
+_TEXTS = (*TEXT_FIELDS, "held")
 _CARRIED_OTHERWISE = {"v", "type", "trace_id", "span_id", "finish_reason", *names.FIELDS, *_TEXTS}
 
 

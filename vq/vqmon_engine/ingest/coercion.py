@@ -13,8 +13,9 @@ import msgspec
 import msgspec.inspect as types
 
 from vqmon.events import Call, Event, decode
+from vqmon.fields import TEXT_FIELDS
 from vqmon_engine.ingest.notation import OBVIOUS_NUMBER, UNIX_SECONDS, Notation, epoch_seconds
-from vqmon_engine.ingest.privacy import PROSE_FIELDS, TEXT_FIELDS
+from vqmon_engine.ingest.privacy import PROSE_FIELDS
 from vqmon_engine.ingest.spreadsheets import column_name
 
 _ALIASES = {

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from vqmon.events import Call, Drop, Feedback, Gpu, Outcome
-from vqmon_engine.ingest.privacy import TEXT_FIELDS
+from vqmon.fields import TEXT_FIELDS
 from vqmon_engine.store import Store
 from vqmon_model.where import EVERYTHING, Where
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from vqmon._calls.identity import hash_user
 from vqmon._redaction import RedactionSettings, flags_for, redact
 from vqmon.events import Call, Event, Feedback, Held, Outcome
+from vqmon.fields import TEXT_FIELDS as TEXT_FIELDS
 from vqmon.settings import Settings
 from vqmon_model.where import Where
 
-TEXT_FIELDS = ("input_text", "output_text", "system_text", "context_text")
 PROSE_FIELDS = (*TEXT_FIELDS, "comment")  # all that people or models wrote
 _STEPS = ("tool", "retrieval")
 

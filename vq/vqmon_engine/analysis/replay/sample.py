@@ -8,6 +8,7 @@ import msgspec
 
 from vqmon._calls.text import CUT_MARK
 from vqmon._redaction import RedactionSettings, redact
+from vqmon.fields import TEXT_FIELDS
 from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.cost.pricing import Request
@@ -16,8 +17,7 @@ from vqmon_engine.pillars.quality.golden import MEDIA_NOTE, WEIGHT, golden_set
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import among, literal
 
-_TEXTS = ("system_text", "context_text", "input_text", "output_text")
-_SYSTEM, _CONTEXT, _INPUT = (f"coalesce({name}, '')" for name in _TEXTS[:3])
+_SYSTEM, _CONTEXT, _INPUT = (f"coalesce({n}_text, '')" for n in ("system", "context", "input"))
 _PROMPT = f"concat({_SYSTEM}, {_INPUT})"
 _FIRST_TURNS = """
     SELECT conversation, name, min(ts) FROM raw_calls
@@ -142,7 +142,7 @@ def _load(context: Context, scope: Scope, ids: list[str]) -> dict[str, Call]:
         f"""
         SELECT id, arrived, app, name, is_root, params, finish_reason, tool_calls, health, flags,
             output_chars, {REQUEST_S} AS latency_s, {_those(_DOUBTFUL)} AS doubts,
-            {", ".join((*_TEXTS, *Request._fields))}
+            {", ".join((*TEXT_FIELDS, *Request._fields))}
         FROM call_events WHERE {chosen} AND {_INPUT} != ''""",
         **scope.times,
     )
@@ -151,7 +151,7 @@ def _load(context: Context, scope: Scope, ids: list[str]) -> dict[str, Call]:
     for row in rows:
         request = Request(*(row.pop(name) for name in Request._fields))
         # Redact again before sending, in case the text was stored with redaction off.
-        row |= {name: redact(row[name] or "", options)[0] for name in _TEXTS}
+        row |= {name: redact(row[name] or "", options)[0] for name in TEXT_FIELDS}
         calls[row["id"]] = Call(**row, ts=request.ts, request=request)
     for fact in context.store.rows(
         f"SELECT id, cost_usd, carbon_g + coalesce(embodied_g, 0) AS grams FROM facts FINAL "

@@ -12,10 +12,10 @@ from typing import cast
 
 from vqmon import ranges
 from vqmon.events import Call, Event
+from vqmon.fields import TEXT_FIELDS
 from vqmon_engine.ingest.export import stored_calls
 from vqmon_engine.ingest.history.langfuse import SOURCE
 from vqmon_engine.ingest.history.records import Tags
-from vqmon_engine.ingest.privacy import TEXT_FIELDS
 from vqmon_engine.jobs import WINDOW_S, Windows
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import among

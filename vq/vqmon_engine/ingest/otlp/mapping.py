@@ -9,6 +9,7 @@ from vqmon._calls.settings import CaptureSettings, KeepTextSettings
 from vqmon._health import output_health
 from vqmon._redaction import RedactionSettings
 from vqmon.events import MAX_LABEL_CHARS, Call
+from vqmon.fields import TEXT_FIELDS
 from vqmon.settings import Settings
 from vqmon_engine.ingest import privacy
 from vqmon_engine.ingest.otlp.dialects import restate
@@ -24,7 +25,7 @@ _OWN_FIELDS = set(Call.__struct_fields__) - {
     "source",
     "held",
     *names.MAPS,
-    *privacy.TEXT_FIELDS,
+    *TEXT_FIELDS,
 }
 _LABELS = ("app", "name", "release", "environment", "user", "conversation", "error_type")
 # Of calls with one id the earliest is kept. The span's copy is dated a little later, so that the
@@ -103,7 +104,7 @@ class Mapper:
                 wants_json=event["params"].get("response_format") == "json",
                 has_tool_calls=bool(texts.tool_calls),
             )
-        given = {name: text for name in privacy.TEXT_FIELDS if (text := getattr(texts, name))}
+        given = {name: text for name in TEXT_FIELDS if (text := getattr(texts, name))}
         said, arguments = texts.output_text, texts.arguments if event["kind"] == "llm" else ""
         if arguments:
             said = f"{said or ''}\n{arguments}"

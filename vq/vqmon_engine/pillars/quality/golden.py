@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vqmon._redaction import redact
+from vqmon.fields import TEXT_FIELDS
 from vqmon_engine.store import Store
 from vqmon_engine.times import iso
 from vqmon_model.facts import PROBLEMS
@@ -17,7 +18,10 @@ MEDIA_NOTE = r"\[(?:image|audio|video|file)\]|\[[\w.+/-]+, (?:over )?[\d,]+ byte
 # How many calls a sampled one stands for.
 WEIGHT = "1 / coalesce(nullIf(sample_rate, 0), 1)"
 CHARS_A_TOKEN = 4  # about, in English
-_TEXTS = ("system_text", "context_text", "input_text", "output_text")
+_KEYS = (  # of a line of the file, in the order of reading
+    "app", "name", "model", "params", "system_text", "context_text", "input_text", "output_text",
+    "finish_reason", "tool_calls", "outcome", "health", "rules_failed", "findings", "score",
+)  # fmt: skip
 _SPARES = 4  # candidates read for each place, as some turn out to be near-duplicates
 _ALIKE = 0.8  # the share of words that two prompts must have in common to count as one
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\d_]+")
@@ -101,7 +105,7 @@ def _with_text(store: Store, rows: list[_Row]) -> Iterator[_Row]:
         batch = {row["id"]: row for row in rows[first : first + 500]}
         found = store.rows(
             f"""
-            SELECT id, model, params, finish_reason, tool_calls, {", ".join(_TEXTS)}
+            SELECT id, model, params, finish_reason, tool_calls, {", ".join(TEXT_FIELDS)}
             FROM raw_calls FINAL
             WHERE ts IN (SELECT fromUnixTimestamp64Micro(arrayJoin({{times:Array(Int64)}}), 'UTC'))
                 AND id IN {{ids:Array(String)}} AND input_text IS NOT NULL""",
@@ -112,7 +116,9 @@ def _with_text(store: Store, rows: list[_Row]) -> Iterator[_Row]:
         for id_, row in batch.items():
             if id_ in details:
                 # Redact again: the text may be stored with redaction off, and this file is shared.
-                texts = {name: (text := details[id_][name]) and redact(text)[0] for name in _TEXTS}
+                texts = {
+                    name: (text := details[id_][name]) and redact(text)[0] for name in TEXT_FIELDS
+                }
                 yield row | details[id_] | texts
 
 
@@ -132,10 +138,9 @@ def are_alike(one: set[str], other: set[str]) -> bool:
 
 
 def _line(row: _Row, taken: int) -> _Row:
-    facts = ("app", "name", "model", "params", *_TEXTS, "finish_reason", "tool_calls", "outcome")
     return {
         "id": row["id"],
         "ts": iso(row["ts"]),
-        **{name: row[name] for name in (*facts, "health", "rules_failed", "findings", "score")},
+        **{name: row[name] for name in _KEYS},
         "weight": row["stratum_calls"] / taken,
     }

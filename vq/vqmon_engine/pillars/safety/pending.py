@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from vqmon._calls.text import CUT_MARK
+from vqmon.fields import TEXT_FIELDS
 from vqmon_engine.jobs import Windows
 from vqmon_engine.pillars.safety.detector import Exchange
 from vqmon_engine.pillars.safety.flags import REFUSED_BY_PROVIDER, widen
@@ -14,7 +15,6 @@ from vqmon_engine.store import Store
 _MOST_CHARS = 32_000  # of each text: its start and its end
 _CHUNK_CALLS = 4_000
 _CHUNK_BYTES = 32_000_000
-_TEXTS = ("input_text", "output_text", "system_text", "context_text")
 _STEPS = ("tool", "retrieval")
 
 
@@ -51,7 +51,7 @@ def pending_calls(store: Store, windows: Windows, setup: int) -> list[Pending]:
             l.has_children
         FROM (
             SELECT ts, id, parent_id, conversation, kind, app, name, model, sample_rate, arrived,
-                {" + ".join(f"length(coalesce({text}, ''))" for text in _TEXTS)} AS size,
+                {" + ".join(f"length(coalesce({text}, ''))" for text in TEXT_FIELDS)} AS size,
                 {REFUSED_BY_PROVIDER} AS refused
             FROM call_events WHERE {scope} AND sampled AND (ts, id) NOT IN (
                 SELECT ts, call_id FROM text_checks FINAL
@@ -109,7 +109,7 @@ def _exchanges(store: Store, calls: list[Pending]) -> list[Exchange]:
     windows = Windows.of_calls([(round(call.ts * 1e6), call.id) for call in calls])
     found = store.columns(
         f"""
-        SELECT id, {", ".join(f"coalesce({text}, '') AS {text}_" for text in _TEXTS)}
+        SELECT id, {", ".join(f"coalesce({text}, '') AS {text}_" for text in TEXT_FIELDS)}
         FROM raw_calls WHERE {windows.calls()} ORDER BY ts DESC"""
     )
     texts = {id_: rest for id_, *rest in zip(*found.values(), strict=True)}
