@@ -2,10 +2,7 @@
 
 import msgspec
 
-# The engine's `pillars.quality.health` has the same list, for calls not recorded by the SDK.
-CUT_OFF_REASONS = frozenset(
-    {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
-)
+from vqmon.fields import CUT_OFF_REASONS
 
 _PROBE_CHARS = 24
 _LONGEST_LOOP_CHARS = 1_000

@@ -4,3 +4,8 @@ It is apart from `events`, whose classes an app need not build.
 """
 
 TEXT_FIELDS = ("input_text", "output_text", "system_text", "context_text")
+# Values of `finish_reason`, in lower case, as the providers name them.
+CUT_OFF_REASONS = frozenset(
+    {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
+)
+TOOL_CALL_REASONS = ("tool_calls", "tool_call", "tool_use", "function_call")

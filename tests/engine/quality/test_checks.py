@@ -3,8 +3,8 @@ import math
 import pytest
 
 from tests.support.events import GPT4O, T0, call, run_jobs, write
-from vqmon._health import CUT_OFF_REASONS
 from vqmon.errors import SettingsError, VqmonError
+from vqmon.fields import CUT_OFF_REASONS
 from vqmon_engine.jobs import Context, Windows
 from vqmon_engine.pillars.quality.checks import check
 from vqmon_engine.pillars.quality.summary import summarise

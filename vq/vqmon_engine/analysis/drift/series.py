@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from vqmon._health import CUT_OFF_REASONS
+from vqmon.fields import CUT_OFF_REASONS, TOOL_CALL_REASONS
 from vqmon_model.notation import DRIFT_PATTERNS
 
 # Providers name the same reasons differently, and a change of provider is not a change of reason.
 _REASONS = {
     "length": sorted(CUT_OFF_REASONS),
-    "tool_calls": ["tool_calls", "tool_call", "tool_use", "function_call"],
+    "tool_calls": list(TOOL_CALL_REASONS),
     "content_filter": [
         "content_filter", "content_filtered", "refusal", "safety", "guardrail_intervened",
         "prohibited_content", "recitation",

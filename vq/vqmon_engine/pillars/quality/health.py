@@ -2,10 +2,9 @@
 
 import functools
 
-_CUT_OFF = {
-    "length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"
-}  # fmt: skip
-_NOT_MEANT_TO_SPEAK = {"tool_calls", "tool_call", "tool_use", "function_call", "error"}
+from vqmon.fields import CUT_OFF_REASONS, TOOL_CALL_REASONS
+
+_NOT_MEANT_TO_SPEAK = {*TOOL_CALL_REASONS, "error"}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -14,7 +13,7 @@ def of_call(
 ) -> tuple[str, ...]:
     """`is_silent`: it is known to have given neither output nor a tool call."""
     found, reason = set(reported), finish_reason.lower()
-    if reason in _CUT_OFF:
+    if reason in CUT_OFF_REASONS:
         found.add("cut_off")
     if "error" in (status, reason):
         found.add("errored")
