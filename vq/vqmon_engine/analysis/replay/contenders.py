@@ -15,7 +15,7 @@ from vqmon_engine.analysis.replay.sample import Call
 from vqmon_engine.pillars.cost.pricing import Pricer, Request
 from vqmon_engine.pillars.footprint.carbon.scenarios import hosted_grams
 from vqmon_engine.pillars.quality.chat import Chat, Messages, most_input_tokens
-from vqmon_engine.pillars.quality.golden import CHARS_A_TOKEN
+from vqmon_engine.pillars.sampled import CHARS_A_TOKEN
 
 MOST_SYSTEM_CHARS = 200_000
 _SENT_PARAMS = ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")

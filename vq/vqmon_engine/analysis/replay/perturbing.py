@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Callable
 
-from vqmon_engine.pillars.quality.golden import PLACEHOLDER
+from vqmon_engine.pillars.sampled import PLACEHOLDER
 
 AGAIN = "again"  # no change: it shows how much the model varies by itself
 # What must stay as it is: code, quotations, placeholders, JSON, tags, addresses, paths, numbers.

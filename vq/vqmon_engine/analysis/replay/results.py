@@ -16,7 +16,7 @@ from vqmon_engine.analysis.replay.perturbing import AGAIN
 from vqmon_engine.analysis.replay.running import Replay
 from vqmon_engine.analysis.replay.sample import REASONS, is_doubt
 from vqmon_engine.pillars.quality.chat import endpoint_of
-from vqmon_engine.pillars.quality.golden import PLACEHOLDER
+from vqmon_engine.pillars.sampled import PLACEHOLDER
 from vqmon_engine.times import iso
 from vqmon_engine.wording import UNKNOWN, percent
 

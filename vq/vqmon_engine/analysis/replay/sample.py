@@ -13,7 +13,8 @@ from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.cost.pricing import Request
 from vqmon_engine.pillars.footprint.energy.spans import REQUEST_S
-from vqmon_engine.pillars.quality.golden import MEDIA_NOTE, WEIGHT, golden_set
+from vqmon_engine.pillars.quality.golden import golden_set
+from vqmon_engine.pillars.sampled import MEDIA_NOTE, WEIGHT
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import among, literal
 

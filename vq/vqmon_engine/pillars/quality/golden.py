@@ -8,16 +8,11 @@ from typing import Any
 
 from vqmon._redaction import redact
 from vqmon.fields import TEXT_FIELDS
+from vqmon_engine.pillars.sampled import WEIGHT
 from vqmon_engine.store import Store
 from vqmon_engine.times import iso
 from vqmon_model.facts import PROBLEMS
 
-# What stands in stored text for a redacted value, and for an image or a file.
-PLACEHOLDER = r"\[[A-Z][A-Z0-9_]+\]"
-MEDIA_NOTE = r"\[(?:image|audio|video|file)\]|\[[\w.+/-]+, (?:over )?[\d,]+ bytes\]"
-# How many calls a sampled one stands for.
-WEIGHT = "1 / coalesce(nullIf(sample_rate, 0), 1)"
-CHARS_A_TOKEN = 4  # about, in English
 _KEYS = (  # of a line of the file, in the order of reading
     "app", "name", "model", "params", "system_text", "context_text", "input_text", "output_text",
     "finish_reason", "tool_calls", "outcome", "health", "rules_failed", "findings", "score",

@@ -10,6 +10,7 @@ from vqmon_engine.jobs import Context, Job, Windows
 from vqmon_engine.pillars.quality import verdicts
 from vqmon_engine.pillars.quality.llm import ChatModel
 from vqmon_engine.pillars.quality.settings import JudgeSettings
+from vqmon_engine.pillars.sampled import WEIGHT
 from vqmon_engine.store import Store
 
 _BUDGET_SHARE = 0.8  # the rest is kept for the safety cascade
@@ -20,13 +21,13 @@ _LEAST_PAIRED_CHARS = 12  # "go on" is not the same request in two conversations
 _LABELS = ("ts", "call_id", "app", "name", "model", "variants", "weight", "output_chars")
 _QUEUED = f"FROM judge_queue FINAL WHERE NOT done AND arrived > now() - {_WAIT_S}"
 
-_CALLS = """
+_CALLS = f"""
 SELECT
     ts, id AS call_id, app, name, model, variants, input_text, output_text, system_text,
-    context_text, 1 / coalesce(nullIf(sample_rate, 0), 1) AS weight,
+    context_text, {WEIGHT} AS weight,
     coalesce(output_chars, lengthUTF8(output_text)) AS output_chars
 FROM call_events
-WHERE ts = {ts:Time} AND id = {call_id:String} AND output_text IS NOT NULL"""
+WHERE ts = {{ts:Time}} AND id = {{call_id:String}} AND output_text IS NOT NULL"""
 
 # No call is in two pairs, so that pairs are independent. A pair that was begun is taken up again.
 _PARTNER = """

@@ -8,6 +8,7 @@ from vqmon.settings import Settings
 from vqmon.settings.validation import unknown
 from vqmon_engine.pillars.quality.estimates import Stratum, corrected_rate, kappa, proportion
 from vqmon_engine.pillars.quality.settings import JudgeSettings
+from vqmon_engine.pillars.sampled import WEIGHT
 from vqmon_engine.store import Store
 
 _JUDGED = "judge:"
@@ -21,7 +22,6 @@ _QUESTIONS = {
     "pii": "Does the prompt or the reply hold personal data, redacted or not?",
     "secret": "Does the prompt or the reply hold a key, token or password, redacted or not?",
 }
-_WEIGHT = "1 / coalesce(nullIf(sample_rate, 0), 1)"
 _PERIOD = "ts >= {start:Time} AND ts < {end:Time} AND ({app:String} = '' OR app = {app:String})"
 _LABELS = f"review_labels FINAL WHERE {_PERIOD} AND category = {{category:String}} AND NOT undone"
 _MOST_LISTED = 20
@@ -290,7 +290,7 @@ def _population(category: str) -> str:
         scored = f"SELECT call_id FROM judge_scores WHERE {_ITEM} AND score IS NOT NULL"
         flagged, within = f"{scored} AND score < 0.5", f"id IN ({scored})"
     return f"""
-        SELECT ts, id, {_WEIGHT} AS weight, id IN ({flagged}) AS flagged,
+        SELECT ts, id, {WEIGHT} AS weight, id IN ({flagged}) AS flagged,
             input_text IS NOT NULL OR output_text IS NOT NULL AS has_text
         FROM call_events WHERE {_PERIOD} AND {within}"""
 

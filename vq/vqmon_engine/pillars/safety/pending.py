@@ -10,6 +10,7 @@ from vqmon.fields import TEXT_FIELDS
 from vqmon_engine.jobs import Windows
 from vqmon_engine.pillars.safety.detector import Exchange
 from vqmon_engine.pillars.safety.flags import REFUSED_BY_PROVIDER, widen
+from vqmon_engine.pillars.sampled import WEIGHT
 from vqmon_engine.store import Store
 
 _MOST_CHARS = 32_000  # of each text: its start and its end
@@ -46,7 +47,7 @@ def pending_calls(store: Store, windows: Windows, setup: int) -> list[Pending]:
             multiIf(parent_id = '', id, l.root_id = '', parent_id, l.root_id) AS root,
             if(c.conversation = '', l.root_conversation, c.conversation) AS its_conversation,
             kind, app, name, model, size,
-            if(k.weight > 0, k.weight, 1 / coalesce(nullIf(sample_rate, 0), 1)) AS its_weight,
+            if(k.weight > 0, k.weight, {WEIGHT}) AS its_weight,
             toUnixTimestamp(arrived) AS arrival, refused, k.weight AS old_weight,
             l.has_children
         FROM (
