@@ -15,7 +15,7 @@ from vqmon_engine.pillars.safety.settings import SafetySettings
 
 def needed(settings: Settings) -> list[str]:
     """The default embedder first. Folders are left out."""
-    base = settings.file.parent if settings.file else Path.cwd()
+    base = settings.folder
     names = [hub.DEFAULT_EMBEDDER, settings.section("drift", DriftSettings).embeddings]
     for classifier in settings.section("safety", SafetySettings).classifiers:
         folder = base / Path(classifier.model).expanduser()

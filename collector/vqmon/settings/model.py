@@ -107,6 +107,11 @@ class Settings(Section):
         """The vqmon.toml that was read, if any."""
         return self._file
 
+    @property
+    def folder(self) -> Path:
+        """Where a relative path in the settings starts: at vqmon.toml, or else here."""
+        return self._file.parent if self._file else Path.cwd()
+
     def given(self) -> dict[str, Any]:
         """Every setting, and the tables as they were written, to compare with others."""
         return {**self.model_dump(), **self._tables}

@@ -37,7 +37,7 @@ def without_names(text: str, settings: Settings) -> str:
 
 def model_for(settings: Settings) -> EntityModel:
     name = settings.section("redaction", RedactionSettings).names_model
-    folder = (settings.file.parent if settings.file else Path.cwd()) / Path(name).expanduser()
+    folder = settings.folder / Path(name).expanduser()
     try:
         return load_entity_model(folder if folder.is_dir() else hub.locate(name, settings))
     except VqmonError as error:

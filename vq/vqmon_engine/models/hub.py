@@ -33,8 +33,7 @@ def is_hub_name(name: str) -> bool:
 def folder_for(name: str, settings: Settings) -> Path:
     """Where `pull` puts the model. A relative `models.folder` starts at vqmon.toml."""
     chosen = settings.section("models", ModelSettings).folder
-    base = settings.file.parent if settings.file else Path.cwd()
-    root = base / chosen.expanduser() if chosen else settings.home / "models"
+    root = settings.folder / chosen.expanduser() if chosen else settings.home / "models"
     return root / name.replace("/", "--")
 
 

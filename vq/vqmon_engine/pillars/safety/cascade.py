@@ -6,7 +6,6 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from vqmon.errors import VqmonError
@@ -45,7 +44,7 @@ class Cascade:
         self.problems: list[str] = []
         self._warned: set[str] = set()
         self._detectors = self._load_detectors(options)
-        base = context.settings.file.parent if context.settings.file else Path.cwd()
+        base = context.settings.folder
         classifiers = (
             self._load(f"{base}{one!r}", one.model, functools.partial(ClassifierTier, one, base))
             for one in options.classifiers
