@@ -14,6 +14,7 @@ import msgspec.inspect as types
 
 from vqmon.events import Call, Event, decode
 from vqmon.fields import TEXT_FIELDS
+from vqmon_engine.ingest.json_text import as_text, load_json
 from vqmon_engine.ingest.notation import OBVIOUS_NUMBER, UNIX_SECONDS, Notation, epoch_seconds
 from vqmon_engine.ingest.privacy import PROSE_FIELDS
 from vqmon_engine.ingest.spreadsheets import column_name
@@ -65,20 +66,6 @@ def field_name(title: str) -> str:
     return _ALIASES.get(name, name)
 
 
-def load_json(text: bytes | str) -> Any:
-    """Also takes the NaN and the halved emoji that Python and JavaScript write."""
-    try:
-        return msgspec.json.decode(text)
-    except (ValueError, RecursionError) as error:
-        try:
-            value = json.loads(text if isinstance(text, str) else text.decode())
-            return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-        except UnicodeDecodeError:
-            raise ValueError("not valid UTF-8: name the file's encoding") from None
-        except (ValueError, RecursionError):
-            raise ValueError(str(error)) from None
-
-
 class Coercion:
     def __init__(self, notation: Notation) -> None:
         self._notation = notation
@@ -112,7 +99,7 @@ class Coercion:
         if isinstance(value, float) and math.isnan(value):
             return None
         if name in PROSE_FIELDS:
-            return _as_text(value)
+            return as_text(value)
         if isinstance(value, str):
             value = value.strip()
             is_label = isinstance(kind, types.StrType) and name not in _IDS
@@ -131,7 +118,7 @@ class Coercion:
             case types.IntType() | types.FloatType():
                 return self._number(value, whole=isinstance(kind, types.IntType))
             case types.StrType():
-                return value if isinstance(value, dict | list) else _as_text(value)
+                return value if isinstance(value, dict | list) else as_text(value)
             case types.LiteralType():
                 return str(value).lower().replace("canceled", "cancelled")
             case types.BoolType():
@@ -146,7 +133,7 @@ class Coercion:
                     inner = _plain(kind.value_type)
                     return {str(k): self._as(inner, v) for k, v in value.items() if v is not None}
             case types.UnionType() if isinstance(value, dict | list):
-                return _as_text(value)
+                return as_text(value)
         return value
 
     def _number(self, value: Any, *, whole: bool) -> Any:
@@ -245,10 +232,6 @@ def identifier(value: Any) -> Any:
         raise ValueError(f"{text!r} has been rounded by a spreadsheet")
     # A column of numbers with gaps comes out of a data frame as 17.0.
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def _literal(text: str) -> Any:

@@ -11,7 +11,8 @@ import msgspec
 
 from vqmon.events import MAX_EVENT_BYTES
 from vqmon.settings import Settings
-from vqmon_engine.ingest.coercion import FIELD_NAMES, Coercion, field_name, load_json
+from vqmon_engine.ingest.coercion import FIELD_NAMES, Coercion, field_name
+from vqmon_engine.ingest.json_text import load_json
 from vqmon_engine.ingest.notation import Notation
 from vqmon_engine.ingest.privacy import PROSE_FIELDS, flags, protect, redacted, stored_user, unnamed
 from vqmon_engine.store import Row, Store

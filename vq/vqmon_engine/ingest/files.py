@@ -24,11 +24,11 @@ from vqmon_engine.ingest.coercion import (
     NUMBER_FIELDS,
     Coercion,
     field_name,
-    load_json,
     plain_call,
 )
 from vqmon_engine.ingest.events import count_deleted, ingest
 from vqmon_engine.ingest.history.scores import Scales
+from vqmon_engine.ingest.json_text import load_json
 from vqmon_engine.ingest.notation import DateOrder, DecimalMark, Notation
 from vqmon_engine.ingest.spreadsheets import NoHeaderError, Table, column_name
 from vqmon_engine.ingest.textfiles import TextFile

@@ -12,7 +12,8 @@ import msgspec
 
 from vqmon._calls.values import MAX_LABEL_CHARS, label
 from vqmon.events import Event, Scalar, decode
-from vqmon_engine.ingest.coercion import NULL_ANYWHERE, NULL_IN_FIGURES, identifier, load_json
+from vqmon_engine.ingest.coercion import NULL_ANYWHERE, NULL_IN_FIGURES, identifier
+from vqmon_engine.ingest.json_text import load_json
 from vqmon_engine.ingest.notation import Notation, epoch_seconds
 
 Notes = Counter[str]  # what the user should know, and of how many rows

@@ -3,12 +3,11 @@
 import contextlib
 from typing import Any
 
-import msgspec
-
 from vqmon._calls.text import CUT_MARK, without_binary
 from vqmon._calls.values import label
 from vqmon._readers import detection, prompts
 from vqmon._readers.reading import Reading
+from vqmon_engine.ingest.json_text import as_text
 
 _MOST_CHARS = 40_000  # four such texts fit in one event
 
@@ -20,7 +19,7 @@ def text_fields(asked: Any, said: Any) -> dict[str, Any]:
     answer, arguments = reply.tool_texts(prompt.forces_tool)
     texts = {
         "input_text": prompt.input,
-        "output_text": "".join(reply.parts) + answer if is_read else _as_text(said),
+        "output_text": "".join(reply.parts) + answer if is_read else _text_if_any(said),
         "system_text": prompt.system,
         "context_text": "\n".join(filter(None, (arguments, prompt.context))),
     }
@@ -38,7 +37,7 @@ def _prompt(asked: Any) -> prompts.Prompt:
                 prompt = prompts.read_turns(asked)
             case {"messages": [*_]} | {"contents": _} | {"model": _}:
                 prompt = prompts.read_request(asked)
-    return prompt if prompt.input or prompt.context else prompts.Prompt(_as_text(asked))
+    return prompt if prompt.input or prompt.context else prompts.Prompt(_text_if_any(asked))
 
 
 def _reply(said: Any) -> Reading:
@@ -59,10 +58,8 @@ def _reply(said: Any) -> Reading:
     return reading
 
 
-def _as_text(value: Any) -> str | None:
-    if value is None or value in ({}, []):
-        return None
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+def _text_if_any(value: Any) -> str | None:
+    return None if value is None or value in ({}, []) else as_text(value)
 
 
 def _cut(text: str) -> str:

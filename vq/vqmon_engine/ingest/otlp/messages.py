@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from vqmon._readers.views import fields
+from vqmon_engine.ingest.json_text import as_text
 from vqmon_engine.ingest.otlp.protocol import Attributes, Span
 from vqmon_exporters.otel import names
 
@@ -98,27 +99,21 @@ def _message(message: dict[str, Any]) -> _Message:
                 if "toolName" in rest and isinstance(result, dict):  # Vercel wraps it
                     result = result.get("value", result)
                 role = "tool"
-                texts.append(_as_text(result))
+                texts.append(as_text(result))
     calls = message.get("tool_calls")  # as OpenAI has them
     for call in calls if isinstance(calls, list) else ():
         match call:
             case {"function": {"name": str(name), **rest}}:
                 tools.append(name)
                 arguments.append(rest.get("arguments"))
-    return _Message(
-        role, "\n".join(texts), tools, "\n".join(map(_as_text, filter(None, arguments)))
-    )
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return _Message(role, "\n".join(texts), tools, "\n".join(map(as_text, filter(None, arguments))))
 
 
 def _of_tool(attributes: Attributes, key: str) -> list[_Message]:
     value = attributes.get(key)
     if isinstance(text := from_json(value, strings=True), str):
         value = text
-    return [] if value is None else [_Message("user", _as_text(value), [])]
+    return [] if value is None else [_Message("user", as_text(value), [])]
 
 
 def _flat_text(value: str) -> str:
