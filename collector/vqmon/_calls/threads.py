@@ -16,6 +16,7 @@ from vqmon._calls import config, identity
 from vqmon._calls.facts import Spec
 from vqmon._calls.frames import OUTSIDE, Frame, here
 from vqmon._calls.loops import is_looping
+from vqmon._calls.patches import replace
 from vqmon._calls.scopes import NOBODY, Scope
 from vqmon._calls.tree import Call
 
@@ -25,8 +26,6 @@ _POOL_METHODS = (
 # Threads of these pools serve many callers, so they inherit no frame. A job may bring its own.
 _POOL_PACKAGES = ("concurrent.futures", "multiprocessing", "anyio", "trio", "vqmon")
 _FRAME_ATTRIBUTE = "_vqmon_frame"
-
-_patched: dict[tuple[type, str], object] = {}
 
 
 class _Inherited:
@@ -141,10 +140,7 @@ def patch_background_tasks(module: ModuleType) -> None:
 
 
 def _patch(owner: type, name: str, wrap: Callable[[Any], Callable[..., Any]]) -> None:
-    original = getattr(owner, name)
-    wrapper = functools.update_wrapper(wrap(original), original)
-    if _patched.setdefault((owner, name), wrapper) is wrapper:
-        setattr(owner, name, wrapper)
+    replace(owner, name, wrap(getattr(owner, name)))
 
 
 def _to_carry() -> Frame | None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from vqmon import _runtime
 from vqmon._calls.frames import here
+from vqmon._calls.patches import replace
 from vqmon._calls.recording import add_cache_hit
-from vqmon._clients.capture import replace
 from vqmon._readers.reading import Reading
 
 # From a function's result and arguments. None if it was no hit.

@@ -1,9 +1,7 @@
 """What all clients' patches share: the wrapper, and the start and end of a request."""
 
-import functools
 import inspect
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from time import perf_counter
@@ -13,6 +11,7 @@ import msgspec
 
 from vqmon import _runtime
 from vqmon._calls.frames import Frame, here
+from vqmon._calls.patches import replace
 from vqmon._calls.tree import Request, otel_context, outcome
 from vqmon._readers.prompts import read_request
 from vqmon._readers.reading import UNREADABLE, Reading
@@ -22,7 +21,6 @@ from vqmon._readers.views import Fields
 sending: ContextVar[Request | None] = ContextVar("vqmon_sending", default=None)
 
 _NEVER_SENT = ("Connect", "Pool")
-_patched: dict[tuple[object, str], object] = {}
 
 
 class Sent(msgspec.Struct, gc=False):
@@ -126,13 +124,6 @@ def wrap(owner: Any, name: str, begin: Begin) -> None:
             return result
 
     replace(owner, name, awaiting if inspect.iscoroutinefunction(original) else plain)
-
-
-def replace(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """Patches only once. `_patched` keeps track, since another tool may wrap our wrapper."""
-    functools.update_wrapper(wrapper, getattr(owner, name))
-    if _patched.setdefault((owner, name), wrapper) is wrapper:  # of two threads, one wins
-        setattr(owner, name, wrapper)
 
 
 def _fail(sent: Sent, error: BaseException) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 from vqmon import _runtime
 from vqmon._calls.frames import here
+from vqmon._calls.patches import replace
 from vqmon._clients.caches import on_hit
-from vqmon._clients.capture import replace
 from vqmon._readers import detection
 from vqmon._readers.reading import Reading
 

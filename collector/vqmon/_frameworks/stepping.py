@@ -1,13 +1,12 @@
 """Runs a framework's function as a step of the monitored call that it is in."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from vqmon import _runtime
-from vqmon._calls import steps
+from vqmon._calls import patches, steps
 from vqmon._calls.frames import Frame, here
 from vqmon._calls.results import fail
 
@@ -70,12 +69,7 @@ def replace(owner: Any, name: str, wrap: Callable[[Any], Callable[..., Any]]) ->
         place = f"{owner.__name__}.{name}"
         _runtime.warn(place, f"this version has no {place}: its tool steps come from the wire.")
         return
-    wrapper = functools.update_wrapper(wrap(original), original)
-    if _patched.setdefault((owner, name), wrapper) is wrapper:
-        setattr(owner, name, wrapper)
-
-
-_patched: dict[tuple[Any, str], object] = {}
+    patches.replace(owner, name, wrap(original))
 
 
 def _plain(original: Callable[..., Any], step: Step) -> Callable[..., Any]:

@@ -9,9 +9,10 @@ from urllib.parse import parse_qs, urlsplit
 from vqmon import _runtime
 from vqmon._calls import config
 from vqmon._calls.frames import Frame, here
+from vqmon._calls.patches import replace
 from vqmon._calls.tree import Request
 from vqmon._calls.watching import RequestWatch
-from vqmon._clients.capture import open_request, replace
+from vqmon._clients.capture import open_request
 from vqmon._clients.wire.exchanges import origin
 from vqmon._clients.wire.framing import parse
 from vqmon._readers import gemini, openai, openai_media
