@@ -8,6 +8,7 @@ import numpy as np
 from vqmon_engine.analysis.score import formulas
 from vqmon_engine.analysis.score.formulas import SUMS, Array, Sums
 from vqmon_engine.analysis.score.settings import VqSettings
+from vqmon_engine.analysis.score.tallies import named
 from vqmon_engine.store import Store
 from vqmon_model import notation
 from vqmon_model.measures import MEASURES
@@ -32,7 +33,7 @@ class Metric:
 
     def of(self, sums: Array, other: Array) -> Array:
         """The metric of `sums`, made comparable with that of `other`. The last axis is SUMS."""
-        own, others = _named(sums), _named(other)
+        own, others = named(sums[..., : len(SUMS)]), named(other[..., : len(SUMS)])
         if self.indicator in _OF_VALUE:
             own, others = _valued_alike(own, others), _valued_alike(others, own)
         if self.per_user:
@@ -121,10 +122,6 @@ def read_sums(store: Store, keys: dict[str, str], source: str) -> tuple[Array, A
     )
     table = np.frombuffer(raw, dtype="<f8").reshape(-1, len(columns))
     return table[:, : len(keys)], table[:, len(keys) :]
-
-
-def _named(sums: Array) -> dict[str, Array]:
-    return {name: sums[..., position] for name, position in COLUMN.items()}
 
 
 def _valued_alike(own: Sums, other: Sums) -> dict[str, Array]:

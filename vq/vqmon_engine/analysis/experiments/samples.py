@@ -13,6 +13,7 @@ from vqmon_engine.analysis.experiments import steps
 from vqmon_engine.analysis.experiments.metrics import read_sums
 from vqmon_engine.analysis.experiments.sequential import GROUPS, Sample, aligned
 from vqmon_engine.analysis.score.formulas import Array
+from vqmon_engine.analysis.score.tallies import between
 from vqmon_engine.jobs import WINDOW_S
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import bind, literal
@@ -89,7 +90,7 @@ def read(
         SELECT {arm} AS arm, min(u.ts) AS began, max(u.mixed_arms) AS mixed,
             minIfOrNull(u.ts, chosen) AS first, maxIfOrNull(u.ts, chosen) AS last
         FROM (
-            SELECT *, {_between(start, end or 2**32 - 1)} AS chosen
+            SELECT *, {between(start, end or 2**32 - 1)} AS chosen
             FROM units AS u WHERE {_days_with(store, name)} AND {tagged}
         ) AS u
         GROUP BY arm ORDER BY arm""")
@@ -101,7 +102,7 @@ def read(
     started = min(row["first"] for row in found if row["arm"] in arms)
     ended = max(row["last"] for row in found if row["arm"] in arms)
     times = [*(_earlier_looks(started, ended) if history else []), ended]
-    scope = f"{tagged} AND {_between(started, ended + 1e-6)}"
+    scope = f"{tagged} AND {between(started, ended + 1e-6)}"
 
     # Units can be tagged after this point by a running engine; they wait for the next reading.
     scope += f" AND {arm} IN {literal(arms)}"
@@ -157,14 +158,6 @@ def _why_none(store: Store, name: str) -> str:
     if known:
         return unknown("experiment", name, name, known)
     return "no call is in an experiment yet: use vqmon.variant, or `experiments` in the events"
-
-
-def _between(start: float, end: float) -> str:
-    return bind(
-        "(u.bucket > {early:Time} AND u.bucket < {end:Time} "
-        "AND u.ts >= {start:Time} AND u.ts < {end:Time})",
-        {"early": start - WINDOW_S, "start": start, "end": end},
-    )
 
 
 def _days_with(store: Store, name: str) -> str:
@@ -262,7 +255,7 @@ def _table(store: Store, select: str) -> Array:
 
 
 def _earlier(store: Store, users: str, began: float, days: float) -> Array | None:
-    period = f"u.user != '' AND {_between(began - days * DAY_S, began)}"
+    period = f"u.user != '' AND {between(began - days * DAY_S, began)}"
     if not store.value(f"SELECT 1 FROM units AS u WHERE {period} LIMIT 1"):
         return None
     source = f"""

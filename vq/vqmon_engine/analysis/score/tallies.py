@@ -35,13 +35,18 @@ def named(matrix: Array) -> dict[str, Array]:
     return dict(zip(SUMS, np.moveaxis(matrix, -1, 0), strict=True))
 
 
-def in_period(start: float, end: float, where: Where = EVERYTHING) -> str:
-    """A condition on `unit_figures AS u`: it happened in the period, and matches."""
+def between(start: float, end: float) -> str:
+    """A condition on the unit `u`. Its bounds on the bucket let the store skip the rest."""
     return bind(
-        "u.bucket > {early:Time} AND u.bucket < {end:Time} AND u.ts >= {start:Time} "
-        f"AND u.ts < {{end:Time}} AND {where.sql('units', 'u')}",
+        "(u.bucket > {early:Time} AND u.bucket < {end:Time} "
+        "AND u.ts >= {start:Time} AND u.ts < {end:Time})",
         {"early": start - WINDOW_S, "start": start, "end": end},
     )
+
+
+def in_period(start: float, end: float, where: Where = EVERYTHING) -> str:
+    """A condition on `unit_figures AS u`: it happened in the period, and matches."""
+    return f"{between(start, end)} AND {where.sql('units', 'u')}"
 
 
 def read(
