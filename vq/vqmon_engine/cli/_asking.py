@@ -10,14 +10,22 @@ from vqmon_engine.cli.shell import err
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
+def ask(question: str) -> bool | None:
+    """Whether the answer is yes. None if there is no answer at all."""
+    err.print(f"{question} [y/N] ", end="")
+    answer = sys.stdin.readline()
+    return answer.strip().lower() in ("y", "yes") if answer else None
+
+
 def confirm(question: str, yes: bool) -> None:
     """Exits with 1 unless the answer is yes. No answer at all, as in a script, counts as no."""
     if yes:
         return
-    err.print(f"{question} This cannot be undone. [y/N] ", end="")
-    answer = sys.stdin.readline()
-    if answer.strip().lower() not in ("y", "yes"):
+    answer = ask(f"{question} This cannot be undone.")
+    if not answer:
         err.print(
-            "Nothing was changed." if answer else "\nNothing was changed. Add --yes to go on."
+            "\nNothing was changed. Add --yes to go on."
+            if answer is None
+            else "Nothing was changed."
         )
         raise typer.Exit(1)

@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 import time
 from collections.abc import Iterable
 from typing import Annotated, Any
@@ -19,6 +18,7 @@ from vqmon_engine.analysis.replay.contenders import MOST_SYSTEM_CHARS, Target
 from vqmon_engine.analysis.replay.results import Results, left_out
 from vqmon_engine.analysis.replay.running import Estimate, Replay, Spec
 from vqmon_engine.analysis.replay.sample import Drawing
+from vqmon_engine.cli._asking import ask
 from vqmon_engine.cli._filters import parse_where
 from vqmon_engine.cli._sections import print_section
 from vqmon_engine.cli._tables import printable
@@ -124,8 +124,8 @@ def command(
                 if as_json:
                     print_json({"id": replay.id, "calls": len(replay.calls), **estimate._asdict()})
                 return
-            if estimate.requests and not yes:
-                _confirm()
+            if estimate.requests and not yes and not ask("Send them?"):
+                raise VqmonError("nothing was sent. --yes sends without asking.")
             results = _run(replay, _BUDGET_USD if budget is None else budget)
     if as_json:
         print_json(results.plain())
@@ -199,12 +199,6 @@ def _announce(replay: Replay, budget: float | None, safety: SafetySettings) -> E
         )
     _say([*left_out(replay), *lines, *replay.caveats()])
     return estimate
-
-
-def _confirm() -> None:
-    err.print("Send them? [y/N] ", end="")
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise VqmonError("nothing was sent. --yes sends without asking.")
 
 
 def _run(replay: Replay, budget_usd: float) -> Results:
