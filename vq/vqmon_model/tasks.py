@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 WINDOW_S = 300
+IN_FLIGHT_S = 600  # the longest that a writer takes between storing events and posting their task
 FOLD = "fold"
 IMPLAUSIBLE = "implausible"  # the topic on which the fold is told of stored events beyond range
 # The jobs that each topic goes to.

@@ -12,10 +12,9 @@ from vqmon_engine.pipeline import retention
 from vqmon_engine.store import Store, journal, queue
 from vqmon_model.durations import DAY_S
 from vqmon_model.facts import CALL_SUMS, UNIT_SUMS
-from vqmon_model.tasks import IMPLAUSIBLE
+from vqmon_model.tasks import IMPLAUSIBLE, IN_FLIGHT_S
 
 _STRETCH_CALLS = 500_000
-_IN_FLIGHT_S = 600  # the longest that a writer takes between storing events and posting their task
 _FIGURES = ("calls", "input_tokens", "output_tokens")
 _ROUNDING = 1e-6
 
@@ -85,7 +84,7 @@ def _progress(store: Store) -> tuple[int, int]:
             max(job = 'fold' AND size = 0 AND topic IN ('calls', 'rebuild')) AS is_wide
         FROM tasks FINAL WHERE job = '{journal.JOB}' OR job = 'fold' AND version = 0""")[0].values()
     # Tasks for whole windows can be older than they look, as each page posts the rest anew.
-    return max(applied, batch - 1), 0 if is_wide or batch > applied else oldest - _IN_FLIGHT_S
+    return max(applied, batch - 1), 0 if is_wide or batch > applied else oldest - IN_FLIGHT_S
 
 
 def lost_facts(scope: str) -> str:

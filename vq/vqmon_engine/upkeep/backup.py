@@ -10,7 +10,7 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from vqmon.errors import VqmonError
 from vqmon.settings import Settings
 from vqmon_engine.ingest.spool import drain_spool
 from vqmon_engine.jobs import locks
+from vqmon_engine.pipeline.runner import OnProgress
 from vqmon_engine.store import Store, folder
 from vqmon_engine.store.embedded import DATABASE
 
@@ -32,8 +33,6 @@ ON_A_SERVER = (
 _UNFINISHED = "unfinished"
 _WITHOUT_ROWS = ("View", "MaterializedView", "Null")
 _MUTATION_WAIT_S = 600
-
-OnProgress = Callable[[str, int, int], None]
 
 
 class Manifest(msgspec.Struct):

@@ -13,13 +13,13 @@ from filelock import Timeout
 from vqmon.errors import VqmonError
 from vqmon.settings import Settings
 from vqmon_engine.ingest import erasing, forgetting
+from vqmon_engine.pipeline.runner import OnProgress
 from vqmon_engine.store import Row, Store, StoreError, embedded, folder, schema
 from vqmon_engine.store.opening import store_lock
 from vqmon_engine.upkeep import backup, deletion, recovery, running
-from vqmon_engine.upkeep.backup import Manifest, OnProgress
+from vqmon_engine.upkeep.backup import Manifest
 from vqmon_model import tasks
 
-_IN_FLIGHT_S = 600
 _EVENTS = ("raw_calls", "raw_feedback", "raw_outcomes", "raw_gpu")
 # Rows of these tables are carried over from the replaced store. Losing them would give a
 # rolled-back arm to users again, or accept a stolen login cookie.
@@ -153,7 +153,7 @@ def _make_ready(staged: Path, settings: Settings, manifest: Manifest, old: Repla
     restored = Restored(manifest)
     with _opened(staged) as store:
         schema.migrate(store)
-        _post_latest_again(store, int(manifest.made) - _IN_FLIGHT_S)
+        _post_latest_again(store, int(manifest.made) - tasks.IN_FLIGHT_S)
         for table, carried in old.carried.items():
             had = store.rows(f"SELECT * FROM {table}")
             store.insert(table, [row for row in carried if row not in had])
