@@ -13,7 +13,7 @@ from vqmon._calls.facts import Spec
 from vqmon._calls.identity import random_bits, to_id
 from vqmon._calls.scopes import NOBODY, Scope
 from vqmon._calls.tree import Call, claim, otel_context
-from vqmon._delivery.hosts import is_in_event_loop
+from vqmon._delivery.app_limits import is_in_event_loop
 
 
 class Exchange:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from vqmon import _runtime
-from vqmon._delivery import hosts, pump
+from vqmon._delivery import app_limits, pump
 from vqmon._delivery.forking import IMPORTS_S
 from vqmon._delivery.pump import Listener, Pump, Request
 
@@ -112,14 +112,14 @@ def start() -> None:
         if writer.thread is None:
             writer.pump.progress_at = time.monotonic()
             writer.signals = queue.SimpleQueue()  # anew, as gevent may have patched it by now
-            writer.hands_off = hosts.may_be_terminated()
+            writer.hands_off = app_limits.may_be_terminated()
             thread = threading.Thread(target=writer.run, name="vqmon writer", daemon=True)
             with contextlib.suppress(RuntimeError):  # out of threads, or Python is exiting
                 thread.start()
                 writer.thread = thread
                 _attend_at = 0 if writer.hands_off else _WAKE_ITEMS
                 if writer.hands_off:
-                    hosts.before_each_result(lambda: _hand_off_late(writer))
+                    app_limits.before_each_result(lambda: _hand_off_late(writer))
     finally:
         writer.starting.release()
 
@@ -173,7 +173,7 @@ def _attend(writer: _Writer) -> None:
         start()
     if writer.thread is threading.current_thread():
         return
-    may_wait = not writer.is_stalled() and not hosts.is_in_event_loop()
+    may_wait = not writer.is_stalled() and not app_limits.is_in_event_loop()
     if writer.has_exited or (writer.thread is None and not writer.starting.locked()):
         writer.run_here(_HANDOFF_S if may_wait else 0)
         if writer.has_given_up:
@@ -267,7 +267,7 @@ def _flush_for_exit(wait_s: float) -> bool:
 
 
 def _main_thread_ended() -> None:
-    if not _flush_for_exit(_EXIT_FIRST_WAIT_S) and hosts.skips_atexit():
+    if not _flush_for_exit(_EXIT_FIRST_WAIT_S) and app_limits.skips_atexit():
         _exit()
 
 
