@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vqmon
-from vqmon._redaction import RedactionSettings, flags_for, redact, scan
+from vqmon._redaction import RedactionSettings, flags_for, redact
+from vqmon._redaction.redactor import find
 
 DEFAULTS = RedactionSettings()
 ALNUM = string.ascii_letters + string.digits
@@ -65,14 +66,14 @@ def test_a_value_is_replaced_whole_wherever_it_stands(kind, value):
     for frame in ("@", "It is @.", '{"a": "@"}', "**@**, or", "请用@吧 😀", "a\n@\nb", "x=@;"):
         text = frame.replace("@", value)
         assert redact(text, DEFAULTS) == (frame.replace("@", placeholder), [kind])
-        assert scan(text, DEFAULTS) == [kind]
+        assert {span.kind for span in find(text, DEFAULTS)} == {kind}
 
 
 @pytest.mark.parametrize("length", range(12, 20))
 def test_cards_of_every_length(length):
     body = "6759" + "4810293847561029"[: length - 5]
     numbers = [body + last for last in string.digits]
-    assert sum(scan(f"Use {number} now", DEFAULTS) == ["pii:card"] for number in numbers) == 1
+    assert sum(redact(f"Use {number} now", DEFAULTS)[1] == ["pii:card"] for number in numbers) == 1
 
 
 @pytest.mark.parametrize(
@@ -130,7 +131,7 @@ PIECES = [value for _, value in VALUES] + [
 def test_redacted_text_has_nothing_left_to_find(text):
     clean, kinds = redact(text, DEFAULTS)
     assert redact(clean, DEFAULTS) == (clean, [])
-    assert set(scan(text, DEFAULTS)) <= set(kinds)
+    assert {span.kind for span in find(text, DEFAULTS)} <= set(kinds)
 
 
 @pytest.mark.parametrize("piece", ["a", "1", "a.", "a@", "__eyJ", "aaa:", " ", "://a:", "passw"])
