@@ -8,7 +8,7 @@ from typing import Any
 
 from vqmon import _runtime
 from vqmon._calls.facts import RequestFacts
-from vqmon._readers.reading import COUNTS
+from vqmon.fields import COUNTS
 
 Row = dict[str, Any]
 

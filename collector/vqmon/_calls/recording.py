@@ -12,8 +12,9 @@ from vqmon._calls.tree import Call, Request
 from vqmon._calls.values import as_text, count, number
 from vqmon._readers import detection
 from vqmon._readers.prompts import MAX_HELD_CHARS
-from vqmon._readers.reading import AMOUNTS, COUNTS, UNREADABLE, Reading
+from vqmon._readers.reading import AMOUNTS, UNREADABLE, Reading
 from vqmon._readers.views import total
+from vqmon.fields import COUNTS
 
 _USAGE = frozenset((*COUNTS, *AMOUNTS))
 

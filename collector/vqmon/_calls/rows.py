@@ -15,8 +15,8 @@ from vqmon._calls.values import MAX_LABEL_CHARS, count, label, number, scalar
 from vqmon._delivery.pressure import scan_share
 from vqmon._health import output_health
 from vqmon._readers.prompts import MAX_HELD_CHARS, MAX_SCANNED_INPUT, Prompt
-from vqmon._readers.reading import AMOUNTS, COUNTS, CUT_SHORT, Reading
-from vqmon.fields import TEXT_FIELDS
+from vqmon._readers.reading import AMOUNTS, CUT_SHORT, Reading
+from vqmon.fields import COUNTS, TEXT_FIELDS
 
 Row = dict[str, Any]
 

@@ -16,8 +16,9 @@ from vqmon._readers import (
     openai,
     openai_media,
 )
-from vqmon._readers.reading import AMOUNTS, COUNTS, Reader, Reading
+from vqmon._readers.reading import AMOUNTS, Reader, Reading
 from vqmon._readers.views import Fields, fields, items, models
+from vqmon.fields import COUNTS
 
 UserReader = Callable[[Any], Mapping[str, Any] | None]
 ChunkReader = Callable[[Reading, Any], None]

@@ -7,15 +7,8 @@ import msgspec
 
 from vqmon._readers.structured import as_json
 from vqmon._readers.views import Fields
+from vqmon.fields import COUNTS
 
-COUNTS = (
-    "input_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "cache_write_1h_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-)
 AMOUNTS = ("cost_usd", "energy_j")
 _ANSWER_TOOLS = ("final_result", "json_tool_call")  # pydantic-ai's and LiteLLM's
 CUT_SHORT = "left before its final usage"

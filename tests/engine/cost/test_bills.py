@@ -19,9 +19,10 @@ from vqmon._readers import (
     openai_media,
     terms,
 )
-from vqmon._readers.reading import COUNTS, Reading
+from vqmon._readers.reading import Reading
 from vqmon.errors import VqmonError
 from vqmon.events import decode
+from vqmon.fields import COUNTS
 from vqmon_engine import doctor
 from vqmon_engine.pillars.cost import catalogue, pricing
 from vqmon_engine.pillars.cost.pricing import Pricer, Request

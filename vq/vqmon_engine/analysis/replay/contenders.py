@@ -9,7 +9,8 @@ import msgspec
 
 from vqmon import hosts
 from vqmon._calls.values import count, number
-from vqmon._readers.reading import COUNTS, Reading
+from vqmon._readers.reading import Reading
+from vqmon.fields import COUNTS
 from vqmon.settings import Settings
 from vqmon_engine.analysis.replay.sample import Call
 from vqmon_engine.pillars.cost.pricing import Pricer, Request

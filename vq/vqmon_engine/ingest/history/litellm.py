@@ -7,9 +7,10 @@ from typing import Any
 from vqmon._calls.endpoints import Endpoints, Place
 from vqmon._calls.values import label
 from vqmon._readers.openai_usage import read_chat
-from vqmon._readers.reading import COUNTS, Reading
+from vqmon._readers.reading import Reading
 from vqmon._readers.views import fields
 from vqmon.events import MAX_ID_BYTES, Event
+from vqmon.fields import COUNTS
 from vqmon_engine.ingest.history.records import Record, Tags, as_event
 from vqmon_engine.ingest.history.texts import text_fields
 

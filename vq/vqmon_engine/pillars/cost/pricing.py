@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
+from vqmon.fields import COUNTS
 from vqmon.settings import Settings
 from vqmon_engine.pillars.cost.rates import Group, Rates, look_up
 from vqmon_engine.pillars.cost.units import Counts, price_units
@@ -11,14 +12,6 @@ from vqmon_model.durations import DAY_S
 
 _SLOT_S = 1800  # list prices change at midnight UTC, but off-peak rates on the hour or half hour
 _MAX_RATES = 20_000
-_COUNTS = (
-    "input_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "cache_write_1h_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-)
 
 
 class Billable(Protocol):
@@ -133,13 +126,13 @@ class Pricer:
         whole = Request(*(getattr(call, name) for name in Request._fields))
         parts = []
         if is_compacted:  # each has the long-context tier of its own input
-            apart: dict[str, Any] = {n: int(call.usage.get(f"compaction_{n}", 0)) for n in _COUNTS}
-            rest: dict[str, Any] = {n: (getattr(call, n) or 0) - apart[n] for n in _COUNTS}
+            apart: dict[str, Any] = {n: int(call.usage.get(f"compaction_{n}", 0)) for n in COUNTS}
+            rest: dict[str, Any] = {n: (getattr(call, n) or 0) - apart[n] for n in COUNTS}
             if min(rest.values()) >= 0:
                 parts.append(_price(whole._replace(usage={}, **apart), rates))
                 whole = whole._replace(**rest)
         for model, usage in others.items():
-            counts: dict[str, Any] = {name: int(usage.pop(name, 0)) for name in _COUNTS}
+            counts: dict[str, Any] = {name: int(usage.pop(name, 0)) for name in COUNTS}
             billing = {name: term for name, term in call.billing.items() if name != "speed"}
             tier = "batch" if call.service_tier == "batch" else ""
             other = Request(call.ts, rates.provider, call.endpoint, model, model, tier, **counts)
