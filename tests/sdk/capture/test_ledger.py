@@ -11,6 +11,7 @@ from pkgutil import iter_modules
 import pytest
 from packaging.version import Version
 
+from tests.support.ledger import plain_http, wrappers  # noqa: F401  (they add their apps)
 from tests.support.ledger.apps import APPS
 from tests.support.ledger.frameworks import NOTE, STEPS
 from tests.support.services import ROOT

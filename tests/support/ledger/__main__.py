@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import vqmon
-from tests.support.ledger import apps, frameworks, provider
+from tests.support.ledger import apps, frameworks, plain_http, provider, wrappers  # noqa: F401
 from tests.support.manual import blocks
 from tests.support.services import ROOT
 from vqmon._runtime import internal_errors
