@@ -1,7 +1,7 @@
 // One alert, with the means to silence or accept it, or one drift finding, in the drawer.
 
 import { get } from "./api.js";
-import { el } from "./dom.js";
+import { el, optionsOf } from "./dom.js";
 import { buttons, facts, problem, tables, texts } from "./parts.js";
 
 const LENGTHS = { "1h": "1 hour", "4h": "4 hours", "1d": "1 day", "7d": "7 days", "30d": "30 days" };
@@ -14,7 +14,7 @@ function field(label, name, control) {
   return el(`label.${name}`, label, control);
 }
 
-const choice = (options) => el("select", Object.entries(options).map(([value, words]) => el("option", { value }, words)));
+const choice = (options) => el("select", optionsOf(Object.entries(options)));
 
 function decisions(id, { facts: { State, App }, rule, kind }, action) {
   if (State === "resolved") return null;

@@ -28,7 +28,7 @@ async function request(path, options) {
 }
 
 /** A list in `query` repeats its parameter. */
-const url = (path, query) =>
+export const url = (path, query) =>
   `${path}?${new URLSearchParams(Object.entries(query).flatMap(([name, value]) => [value].flat().map((one) => [name, one])))}`;
 
 export const get = (path, query = {}, signal = null) => request(url(path, query), { signal });

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { el } from "./dom.js";
 import { format, iso } from "./format.js";
-import { costOf, facts, offered, problem, tables, texts } from "./parts.js";
+import { costOf, facts, offered, problem, section, tables, texts } from "./parts.js";
 import { detail, linkTo } from "./state.js";
 import { badge } from "./tables.js";
 
@@ -17,7 +17,7 @@ function tree(calls, current) {
     bar.style.cssText = `margin-left: ${Math.min(99, share(call.ts - start))}%; width: ${Math.max(1, share(call.duration_s))}%`;
     const name = el("span", call.name || call.kind, el("small", call.model || call.kind), " ", call.status !== "ok" && badge(call.status));
     name.style.paddingLeft = `${12 * Math.min(call.depth, 8)}px`;
-    const link = { ...linkTo(detail("call", call.id)), "data-key": call.id, "aria-current": call.id === current ? "true" : null };
+    const link = { ...linkTo(detail("call", call.id), call.id), "aria-current": call.id === current ? "true" : null };
     const began = { title: `Began at ${new Date(1000 * call.ts).toISOString()}, after ${format(call.ts - start, "seconds")}` };
     const tokens = call.input_tokens === null && call.output_tokens === null ? null : call.input_tokens + call.output_tokens;
     const figures = [format(call.duration_s, "seconds"), format(tokens, "count"), costOf(call), format(call.energy_j, "joules")];
@@ -25,7 +25,7 @@ function tree(calls, current) {
   };
   const ends = el("span.ends", [start, start + length].map((time) => el("span", iso(time).slice(11))));
   const scale = el("li", el("div.scale", el("span", "Call"), ends, ["Time", "Tokens", "Cost", "Energy"].map((name) => el("span", name))));
-  return el("section", el("h3", "Call tree, with the totals of all beneath each call"), el("ul.tree", scale, calls.map(line)));
+  return section("Call tree, with the totals of all beneath each call", el("ul.tree", scale, calls.map(line)));
 }
 
 /** Gives each of a call's findings a button that marks it as a false alarm, or takes that back. */

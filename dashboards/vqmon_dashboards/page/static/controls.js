@@ -91,7 +91,9 @@ export function wireControls(scope, onTheme) {
   byId("theme").addEventListener("click", () => {
     chosen = isDark() ? "light" : "dark";
     apply();
-    localStorage.setItem("vqmon.theme", chosen);
+    try {
+      localStorage.setItem("vqmon.theme", chosen);
+    } catch {} // then the choice lasts for this visit
   });
   system.addEventListener("change", apply);
   apply();

@@ -28,12 +28,14 @@ export function refill(node, ...children) {
 }
 
 /** `options` are pairs of a value and its label. */
+export const optionsOf = (options) => options.map(([value, label]) => el("option", { value }, label));
+
 export function setOptions(select, options, chosen) {
   const key = JSON.stringify(options);
   // Rebuilding an open list would close it.
   if (select.dataset.options !== key) {
     select.dataset.options = key;
-    select.replaceChildren(...options.map(([value, label]) => el("option", { value }, label)));
+    select.replaceChildren(...optionsOf(options));
   }
   select.value = chosen;
 }

@@ -54,14 +54,14 @@ function sortable(node) {
     if (!sort) continue;
     const ascending = sort === sorted() ? !isOn("ascending") : sort === "score"; // the worst score is the one to see
     if (sort === sorted()) heading.setAttribute("aria-sort", isOn("ascending") ? "ascending" : "descending");
-    heading.replaceChildren(el("a", { ...linkTo({ sort, ascending: ascending ? "1" : "" }), "data-key": `by ${sort}` }, SORTS[sort]));
+    heading.replaceChildren(el("a", linkTo({ sort, ascending: ascending ? "1" : "" }, `by ${sort}`), SORTS[sort]));
   }
   return node;
 }
 
 function pager(count, more) {
   const offset = Number(param("offset"));
-  const to = (words, at) => el("a", { ...linkTo({ offset: at > 0 && at }), "data-key": words }, words);
+  const to = (words, at) => el("a", linkTo({ offset: at > 0 && at }, words), words);
   return el("p.pager", offset > 0 && to("Previous", offset - PAGE),
     count > 0 && el("span", `${format(offset + 1, "count")} to ${format(offset + count, "count")}${more ? ", and there are more" : ", which is all"}`),
     more && to("Next", offset + PAGE));
@@ -107,11 +107,11 @@ export class Explorer extends Card {
     }
     if (search !== this.search) for (const input of this.form.querySelectorAll("input")) input.value = param(input.name);
     this.search = search;
-    const tab = (words, on) => el("a", { ...linkTo({ conversations: on ? "1" : "" }), "data-key": words, "aria-current": on === isOn("conversations") ? "true" : null }, words);
+    const tab = (words, on) => el("a", { ...linkTo({ conversations: on ? "1" : "" }, words), "aria-current": on === isOn("conversations") ? "true" : null }, words);
     const resettable = SEARCH.filter((name) => name !== "conversations");
     refill(this.tabs, tab("Root calls", false), tab("Conversations", true),
       TRAITS.filter(param).map((name) => chip(TRAIT_NAMES[name], param(name), () => go({ [name]: "" }))),
-      resettable.some(param) && el("a.reset", { ...linkTo(cleared(resettable)), "data-key": "reset" }, "Clear the search"),
+      resettable.some(param) && el("a.reset", linkTo(cleared(resettable), "reset"), "Clear the search"),
       this.save);
   }
 
@@ -137,7 +137,7 @@ export class Explorer extends Card {
     const shape = { title: talks ? "Conversations" : "Root calls", unit: "text", units: UNITS, opens: talks ? "transcript" : "call" };
     this.save.hidden = !rows.length;
     refill(this.body,
-      is_an_id && el("p.note", "That is the id of a call. ", el("a", { ...linkTo(detail("call", param("text").trim())), "data-key": "named" }, "Open it"), ", whatever the range and the filters."),
+      is_an_id && el("p.note", "That is the id of a call. ", el("a", linkTo(detail("call", param("text").trim()), "named"), "Open it"), ", whatever the range and the filters."),
       rows.length ? sortable(table(shape, rows.map((row) => line(row, talks))))
         : el("p.empty", `No ${talks ? "conversation" : "call"} in this range matches.`, param("text") && " Text can only be found in the calls that kept theirs."),
       pager(rows.length, more),

@@ -1,6 +1,6 @@
 // Numbers as people read them. The keys of FORMATS are the catalogue's units.
 
-export const UNKNOWN = "–";
+const UNKNOWN = "–";
 
 const numbers = (options) => new Intl.NumberFormat("en-US", options).format;
 const threeDigits = numbers({ maximumSignificantDigits: 3 });

@@ -20,20 +20,18 @@ const STALE_MS = 30_000; // ages and the range move on even when no figure chang
 let views, view, cards = [], choices = {}, pulse, shown, loader;
 let loadedAt = 0, restUntil = 0, loadedChange;
 
-function complain(message) {
-  byId("problem").textContent = message;
-  byId("problem").hidden = !message;
+/** A screen reader would read out the same text again if it were set anew. */
+function say(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+  byId(id).hidden = !text;
 }
 
-function showNotices(text) {
-  if (byId("notices").textContent !== text) byId("notices").textContent = text;
-  byId("notices").hidden = !text;
-}
+const complain = (message) => say("problem", message);
 
 function showView() {
   const wanted = views.find(({ id }) => id === param("view")) ?? views[0];
   refill(byId("views"), views.map(({ id, title }) => el("a", {
-    ...linkTo({ view: id, ...detail(), ...cleared(SEARCH) }), "data-key": id, "aria-current": id === wanted.id ? "page" : null,
+    ...linkTo({ view: id, ...detail(), ...cleared(SEARCH) }, id), "aria-current": id === wanted.id ? "page" : null,
   }, title)));
   if (wanted === view) return;
   view = wanted;
@@ -44,7 +42,7 @@ function showView() {
   cards = view.panels.map((panel) => new (CARDS[panel.id] ?? Card)(panel));
   refill(byId("content"), cards.map((card) => card.node));
   cards.find((card) => card.panel.opens === "incident")?.node.after(el("p.action",
-    el("a.button", { ...linkTo(detail("review", "queue")), "data-key": "review" }, "Open the review queue"),
+    el("a.button", linkTo(detail("review", "queue"), "review"), "Open the review queue"),
     "Label a few sampled calls, to measure the detectors and correct their rates."));
   byId("views").querySelector("[aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
 }
@@ -117,8 +115,7 @@ async function start() {
   await offerSignOut(complain);
   views = catalogue.views;
   setTones(catalogue.tones);
-  byId("banner").textContent = catalogue.banner ?? "";
-  byId("banner").hidden = !catalogue.banner;
+  say("banner", catalogue.banner ?? "");
   addEventListener("popstate", navigate);
   navigate();
 }
@@ -129,7 +126,7 @@ async function keepFresh() {
     try {
       if (!views || !document.hidden) {
         pulse = await get("page/pulse");
-        showNotices(pulse.notices.join(" "));
+        say("notices", pulse.notices.join(" "));
         const now = performance.now();
         const due = pulse.changed !== loadedChange || now > loadedAt + STALE_MS;
         if (!views) await start();

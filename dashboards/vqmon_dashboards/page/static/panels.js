@@ -26,7 +26,7 @@ const DRAW = {
       bar.style.width = `${Math.max(0, (100 * row.value) / most)}%`;
       const amount = el("b", row.value === null ? "missing" : format(row.value, panel.unit));
       const lead = leadOf(panel, row);
-      const label = lead ? el("a", { ...linkTo(lead), "data-key": row.label }, row.label) : row.label;
+      const label = lead ? el("a", linkTo(lead, row.label), row.label) : row.label;
       const click = (event) => event.target.closest("a") || label.click();
       return el(`li.${lead ? "opens" : ""}`, lead && { click }, el("span", { title: row.label }, label), amount, el("div.track", bar), row.note && el("small", row.note));
     }));

@@ -7,6 +7,13 @@ import { cell, table } from "./tables.js";
 
 const DIMENSIONS = { App: "app", Model: "model", Provider: "provider", Environment: "environment", Release: "release", User: "user", Segment: "segment" };
 
+export const section = (title, ...content) => el("section", el("h3", title), content);
+
+/** A long text scrolls, so the keyboard must be able to reach it. */
+export const pre = (text) => el("pre", { tabindex: 0 }, text);
+
+export const factList = (pairs) => el("dl.facts", pairs.map(([name, value]) => el("div", el("dt", name), el("dd", value))));
+
 export const toTheSecond = (time) => el("time", { title: new Date(1000 * time).toISOString() }, `${format(time, "time")}:${iso(time).slice(-2)}`);
 
 /** The cost of a call and all beneath it, which is only a part if a request has no price. */
@@ -34,7 +41,7 @@ export function facts(found) {
     if (name === "Tags") return Object.entries(value).map(([key, one]) => el("p", toItsCalls(`tags.${key}`, one, `${key}=${one}`)));
     return name in DIMENSIONS ? toItsCalls(DIMENSIONS[name], value) : cell(value, found.units[name]);
   }
-  return el("dl.facts", Object.entries(found.facts).map(([name, value]) => el("div", el("dt", name), el("dd", shown(name, value)))));
+  return factList(Object.entries(found.facts).map(([name, value]) => [name, shown(name, value)]));
 }
 
 /** A row of buttons, led by the links to the example call and to all the calls, if there are such. */
@@ -48,16 +55,16 @@ export function buttons(found, ...more) {
 }
 
 export const texts = (found) => [
-  Object.entries(found.texts).map(([name, text]) => el("section", el("h3", name), el("pre", { tabindex: 0 }, text))),
+  Object.entries(found.texts).map(([name, text]) => section(name, pre(text))),
   found.notes?.map((note) => el("p.note", note)),
 ];
 
 export const tables = (found, rowsOf = (shape) => shape.rows) => found.tables.map((shape) =>
-  el("section", el("h3", shape.title), table({ ...shape, units: found.units }, rowsOf(shape))));
+  section(shape.title, table({ ...shape, units: found.units }, rowsOf(shape))));
 
 /** Where a failed action says why. */
 export const problem = () => el("p.callout.bad", { id: "detail-problem", role: "alert", hidden: "" });
 
 export const offered = (prevention = []) => prevention.length > 0 && el("section.prevention", { role: "status" },
   el("h3", "To prevent the next, put one of these in vqmon.toml"),
-  prevention.map((offer) => [el("p", offer.when), el("pre", { tabindex: 0 }, offer.toml)]));
+  prevention.map((offer) => [el("p", offer.when), pre(offer.toml)]));

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { el } from "./dom.js";
 import { format } from "./format.js";
-import { facts, tables, texts } from "./parts.js";
+import { facts, pre, section, tables, texts } from "./parts.js";
 import { detail, linkTo } from "./state.js";
 
 const GONE = "This text has expired or been erased.";
@@ -15,17 +15,17 @@ function answer(found, title, isPreferred) {
     el("h4", title, el("small", [found.model, ...figures.map((one) => format(...one))].join(" · ")),
       isPreferred && el("span.badge.good", "preferred"), problems.map((name) => el("span.badge.bad", name))),
     found.problem ? el("p.note", `It ${found.problem}.`)
-      : found.output_text === null ? el("p.note", GONE) : el("pre", { tabindex: 0 }, found.output_text));
+      : found.output_text === null ? el("p.note", GONE) : pre(found.output_text));
 }
 
 const perturbed = (changed) => changed.length > 0 && el("details",
   el("summary", `Changed outcomes under perturbation: ${changed.length}`),
   changed.map((one) => el("div.sides",
-    el("div", el("h4", "Prompt", el("small", one.variation)), el("pre", { tabindex: 0 }, one.input_text ?? GONE)),
+    el("div", el("h4", "Prompt", el("small", one.variation)), pre(one.input_text ?? GONE)),
     answer(one, one.side === "candidate" ? "Candidate" : "Baseline"))));
 
 const pair = (one) => el("article.pair",
-  el("h4", "Prompt", el("a", { ...linkTo(detail("call", one.id)), "data-key": one.id }, "Open the call"),
+  el("h4", "Prompt", el("a", linkTo(detail("call", one.id), one.id), "Open the call"),
     one.preferred === "tie" && el("span.badge.plain", "tie")),
   el("p.asked", one.candidate.input_text ?? GONE),
   one.doubts.map((doubt) => el("p.note", `Not faithful: it is one of the calls that ${doubt}.`)),
@@ -37,6 +37,6 @@ const pair = (one) => el("article.pair",
 export async function replay(id) {
   const found = await get("page/details/replay", { id });
   const heading = `Answers: ${found.pairs.length} of ${found.facts.Calls}, the candidate's new problems and losses first`;
-  const answers = found.pairs.length > 0 && el("section", el("h3", heading), found.pairs.map(pair));
+  const answers = found.pairs.length > 0 && section(heading, found.pairs.map(pair));
   return [found.title, [facts(found), tables(found), el("div.remarks", texts(found)), answers]];
 }

@@ -1,8 +1,9 @@
 // The review queue: a person answers one question about one sampled call at a time.
 
-import { get, post } from "./api.js";
+import { get, post, url } from "./api.js";
 import { el, refill } from "./dom.js";
 import { format } from "./format.js";
+import { factList, pre, section } from "./parts.js";
 import { param, scope } from "./state.js";
 import { table } from "./tables.js";
 
@@ -22,8 +23,7 @@ function figures(found) {
     { Detector: one.detector, Labels: one.labels, Precision: interval(one.precision), "Cohen's kappa": one.kappa }
   ));
   return [
-    el("section", el("h3", "What the labels say so far, with 95% intervals"),
-      el("dl.facts", Object.entries(facts).map(([name, value]) => el("div", el("dt", name), el("dd", value))))),
+    section("What the labels say so far, with 95% intervals", factList(Object.entries(facts))),
     rows.length > 0 && table({ title: "Detectors", unit: "text", units: { Labels: "count", "Cohen's kappa": "score" } }, rows),
   ];
 }
@@ -38,14 +38,14 @@ function given(latest, change, undo) {
     const back = el("button", { type: "button", "data-key": "undo", "aria-label": `Undo the label of ${call_id}`, click: () => undo(call_id) }, "Undo");
     return el("li", el("div", el("p", input_text), el("p.note", output_text ?? (input_text ? "" : "No text is kept."))), pick, back);
   });
-  return rows.length > 0 && el("section", el("h3", "The labels given last"), el("ul.given", rows));
+  return rows.length > 0 && section("The labels given last", el("ul.given", rows));
 }
 
 export async function review() {
   const node = el("div.stack");
   const { start, end } = scope(Date.now() / 1000);
   const range = { from: start, to: end, app: param("app") };
-  const send = (path, body) => post(`${path}?${new URLSearchParams(range)}`, body);
+  const send = (path, body) => post(url(path, range), body);
   let busy = false;
 
   async function step(category, first = async () => {}) {
@@ -75,7 +75,7 @@ export async function review() {
       el("label", "Category", choice),
       sample ? [
         el("section", el("h3.ask", question), el("div.buttons", ANSWERS.map(answer), back)),
-        Object.entries(TEXTS).map(([key, name]) => sample[key] && el("section", el("h3", name), el("pre", { tabindex: 0 }, sample[key]))),
+        Object.entries(TEXTS).map(([key, name]) => sample[key] && section(name, pre(sample[key]))),
       ] : el("p.empty", "Every sample of this category in the range has a label."),
       figures(found),
       given(latest, give, undo),

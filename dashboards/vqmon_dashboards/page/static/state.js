@@ -16,7 +16,7 @@ export const param = (name) => new URLSearchParams(location.search).get(name) ??
 export const wheres = () => new URLSearchParams(location.search).getAll("where").filter(Boolean);
 export const cleared = (names) => Object.fromEntries(names.map((name) => [name, ""]));
 
-export function href(changes) {
+function href(changes) {
   const query = new URLSearchParams(location.search);
   // Another choice of calls starts on its first page.
   if (Object.keys(changes).some((name) => ![...DETAILS, "live"].includes(name))) query.delete("offset");
@@ -52,9 +52,10 @@ export function go(changes) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
-/** Attributes of a link that changes the URL without loading the page again. */
-export function linkTo(changes) {
+/** Attributes of a link that changes the URL without loading the page again. By its `key` it keeps the focus through a refresh. */
+export function linkTo(changes, key) {
   return {
+    "data-key": key,
     href: href(changes),
     click(event) {
       if (event.ctrlKey || event.metaKey || event.shiftKey) return;

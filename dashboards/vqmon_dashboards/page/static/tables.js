@@ -41,7 +41,7 @@ export function table(shape, rows) {
     }, content);
     const lead = shape.opens && row.id ? detail(shape.opens, row.id) : leadOf(shape, row);
     if (!lead) return el("tr", cells.map(td));
-    const link = el("a", { ...linkTo(lead), "data-key": row.id ?? row[columns[0]] }, cells[0]);
+    const link = el("a", linkTo(lead, row.id ?? row[columns[0]]), cells[0]);
     const click = (event) => event.target.closest("a") || String(getSelection()) || link.click();
     return el("tr.opens", { click }, [link, ...cells.slice(1)].map(td));
   };

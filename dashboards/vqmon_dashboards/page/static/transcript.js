@@ -16,7 +16,7 @@ const reaction = (one) => el("p.reaction", el("b", one.What), " ",
 function turn(one) {
   const figures = [one.name, one.models.join(", "), one.duration_s !== null && format(one.duration_s, "seconds"), (one.unpriced > 0 || one.cost_usd !== null) && costOf(one)];
   return el("li",
-    el("p.note", el("a", { ...linkTo(detail("call", one.id)), "data-key": one.id }, toTheSecond(one.ts)),
+    el("p.note", el("a", linkTo(detail("call", one.id), one.id), toTheSecond(one.ts)),
       figures.filter(Boolean).map((words) => [" · ", words]), " ", el("span.badges", one.status !== "ok" && badge(one.status), one.findings.map(badge))),
     said("User", one.input), said("Reply", one.output),
     one.input === null && one.output === null && el("p.said.missing", "No text is kept."),
