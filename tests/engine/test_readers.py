@@ -3,9 +3,8 @@
 import json
 import os
 import re
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ import pytest
 from scipy.special import stdtrit
 
 from tests.support.events import GPT4O, call, run_jobs, write
+from tests.support.loopback import on_loopback
 from vqmon_engine.analysis.alerts import lifecycle
 from vqmon_engine.analysis.alerts.episodes import Episode
 from vqmon_engine.analysis.alerts.settings import AlertSettings
@@ -44,15 +44,10 @@ def outside():
 
         do_POST = do_GET
 
-        def log_message(self, *_):
-            pass
-
     asked = set()
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        Path("vqmon.toml").write_text(SETTINGS.format(url=f"http://127.0.0.1:{server.server_port}"))
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with on_loopback(Handler) as server:
+        Path("vqmon.toml").write_text(SETTINGS.format(url=server.url))
         yield asked
-        server.shutdown()
 
 
 def test_readers_call_nothing_say_what_they_lack_and_leave_it_to_compute(outside, cli):

@@ -3,10 +3,11 @@
 import base64
 import contextlib
 import json
-import threading
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
+
+from tests.support.loopback import on_loopback
 
 DAY_S = 86_400
 
@@ -106,16 +107,9 @@ def serve(apis):
             self.end_headers()
             self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        apis.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield apis
-        finally:
-            server.shutdown()
+    with on_loopback(Handler) as server:
+        apis.url = server.url
+        yield apis
 
 
 def _seconds(text):

@@ -2,9 +2,10 @@
 
 import contextlib
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
+
+from tests.support.loopback import on_loopback
 
 USAGE = {"prompt_tokens": 1_000, "completion_tokens": 100}
 
@@ -32,13 +33,6 @@ def scripted_judge(script):
                 self.end_headers()
                 self.wfile.write(answer[1].encode())
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        judge.url = f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield judge
-        finally:
-            server.shutdown()
+    with on_loopback(Handler) as server:
+        judge.url = f"{server.url}/v1"
+        yield judge

@@ -3,15 +3,15 @@ import hmac
 import json
 import shutil
 import subprocess
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import httpx2
 import pytest
 
 from tests.support.commands import csv_rows
+from tests.support.loopback import on_loopback
 from tests.support.services import free_port, unavailable
 from vqmon_engine.analysis.alerts import delivery, grouping, lifecycle
 from vqmon_engine.analysis.alerts.episodes import Episode
@@ -36,15 +36,9 @@ def inbox():
                 self.send_header("Retry-After", "120")
             self.end_headers()
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with on_loopback(Handler) as server:
         server.posts, server.statuses = [], []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

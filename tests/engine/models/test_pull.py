@@ -2,11 +2,11 @@
 
 import hashlib
 import os
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
+from tests.support.loopback import on_loopback
 from tests.support.tiny_models import write_model
 from vqmon.errors import VqmonError
 from vqmon_engine.analysis.drift.features import Embeddings, with_pulled_model
@@ -43,20 +43,15 @@ def local_hub(tmp_path):
         def do_GET(self):
             self.wfile.write(self.do_HEAD())
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with on_loopback(Handler) as server:
         server.paths, server.missing = [], set()
         server.env = os.environ | {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_ENDPOINT": server.url,
             "HF_HUB_CACHE": str(tmp_path / "hub-cache"),
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
         }
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def test_only_pull_downloads_and_only_once(cli, local_hub, tmp_path, settings):

@@ -1,14 +1,14 @@
 """Servers that are old, or that stand behind a load balancer."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from tests.support.balancer import Balancer
 from tests.support.clickhouse_front import Front
 from tests.support.events import GPT4O, call, run_jobs, write
+from tests.support.loopback import on_loopback
 from vqmon.errors import VqmonError
 from vqmon_engine.settings import load_settings
 from vqmon_engine.store import StoreError, open_store
@@ -68,16 +68,11 @@ def test_an_old_server_gets_one_message_and_nothing_else(cli, settings, monkeypa
             self.end_headers()
             self.wfile.write(b"25.3.2.39\tUTC\n" if b"version()" in sql else b"")
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Old) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with on_loopback(Old) as server:
         url = f"clickhouse://127.0.0.1:{server.server_port}/vqmon"
         monkeypatch.setenv("VQMON_STORE", url)
         (message,) = cli("compute", code=2).stderr.splitlines()
         with pytest.raises(VqmonError, match=r"needs 25\.8 or later"):
             ClickHouseExporter(url, settings).send([json.dumps(call()).encode()])
-        server.shutdown()
     assert "is 25.3.2.39, and vqmon needs 25.8 or later" in message
     assert set(asked) == {b"SELECT"}
