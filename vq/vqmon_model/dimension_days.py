@@ -82,12 +82,13 @@ def unit_figures(start: float | str, end: float | str, dimensions: str, step_s: 
     return f"({with_rates(rows)})"
 
 
-def tiles(start: float | str, end: float | str, step_s: int = DAY_S) -> str:
+def tiles(start: float | str, end: float | str, step_s: int = DAY_S, of: str = "") -> str:
     """Of the sums: the fewest rows that cover the period's whole windows, none over `step_s`."""
     steps = [step for step in (DAY_S, 3600, WINDOW_S) if step <= step_s]
-    whole = [_within("bucket", *_whole(start, end, step)) for step in steps]
+    grain, bucket = (f"{of}.{name}" if of else name for name in ("grain", "bucket"))
+    whole = [_within(bucket, *_whole(start, end, step)) for step in steps]
     cases = zip(steps, whole, ["false", *whole], strict=False)
-    return f"({' OR '.join(f'grain = {n} AND {own} AND NOT {wider}' for n, own, wider in cases)})"
+    return f"({' OR '.join(f'{grain} = {n} AND {own} AND NOT {wider}' for n, own, wider in cases)})"
 
 
 def _whole(start: float | str, end: float | str, step: int | str) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from itertools import zip_longest
 from vqmon_dashboards.catalogue import filters
 from vqmon_dashboards.catalogue.filters import choice as choice
 from vqmon_dashboards.catalogue.filters import unless_all as unless_all
+from vqmon_model.dimension_days import tiles
 from vqmon_model.encoding import before
 from vqmon_model.expressions import Expr, staged
 from vqmon_model.measures import MIN_COVERAGE
@@ -39,10 +40,6 @@ def _down(time: str, size: int | str) -> str:
 _CONSTANTS = {
     "t_from": _down("toUInt32($__fromTime)", 300),
     "t_to": _up("toUInt32($__toTime)", 300),
-    "hour_from": _up("t_from", 3600),
-    "hour_to": _down("t_to", 3600),
-    "day_from": _up("t_from", 86_400),
-    "day_to": _down("t_to", 86_400),
     "t_step": "multiIf({}, 86400)".format(
         ", ".join(f"t_to - t_from <= {hours} * 3600, {step}" for hours, step in _STEPS.items())
     ),
@@ -81,18 +78,6 @@ def chosen(alias: str, *names: str) -> str:
 
 def between(column: str, start: str = "t_from", end: str = "t_to") -> str:
     return f"({column} >= toDateTime({start}) AND {before(column, end)})"
-
-
-def tiles(alias: str) -> str:
-    """Covers the range once with the fewest rollup rows: days, then hours, then five minutes."""
-    whole, hours, days = (
-        between(f"{alias}.bucket", f"{size}_from", f"{size}_to") for size in ("t", "hour", "day")
-    )
-    return (
-        f"({alias}.grain = 86400 AND {days}"
-        f" OR {alias}.grain = 3600 AND {hours} AND NOT {days}"
-        f" OR {alias}.grain = 300 AND {whole} AND NOT {hours})"
-    )
 
 
 def steps(alias: str) -> str:
@@ -193,7 +178,7 @@ class Sums:
         kept = [name for name in DIMENSIONS if Where({name: ()}).fits_sums(self._detail == "units")]
         if self._view in _BY_OWN_NAME:
             kept.remove("name")
-        views = [(self._view, steps(alias) if is_chart else tiles(alias))]
+        views = [(self._view, steps(alias) if is_chart else tiles("t_from", "t_to", of=alias))]
         if self._detail == "facts":
             views.append(("facts", between(f"{alias}.ts", start)))
         elif self._detail == "units":

@@ -11,7 +11,7 @@ from tests.support.commands import csv_rows
 from tests.support.energy import intervals
 from tests.support.events import T0, call, run_jobs, write
 from vqmon_engine.analysis.advice.ranking import advise
-from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.cli import application
 from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.footprint.carbon import grid

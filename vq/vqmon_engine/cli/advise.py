@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from vqmon_engine.analysis.advice.ranking import NO_PROMISE, Advice, Report, advise
-from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.cli._filters import parse_where, warn_if_none
 from vqmon_engine.cli._tables import print_csv, printable
 from vqmon_engine.cli.compute import catch_up

@@ -13,11 +13,11 @@ from filelock import FileLock, Timeout
 from vqmon import hosts
 from vqmon._calls.values import encodable
 from vqmon.errors import VqmonError
-from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.analysis.replay.contenders import MOST_SYSTEM_CHARS, Target
 from vqmon_engine.analysis.replay.results import Results, left_out
 from vqmon_engine.analysis.replay.running import Estimate, Replay, Spec
 from vqmon_engine.analysis.replay.sample import Drawing
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.cli._asking import ask
 from vqmon_engine.cli._filters import parse_where
 from vqmon_engine.cli._sections import print_section

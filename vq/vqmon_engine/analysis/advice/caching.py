@@ -7,8 +7,8 @@ import numpy as np
 
 from vqmon._calls.text import CUT_MARK
 from vqmon_engine.analysis.advice.plans import Cache, Change, Plan, Prefix
-from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.analysis.advice.workloads import KEY, THREAD, Workload, any_of, by_key
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.pillars.cost import caches
 from vqmon_engine.pillars.sampled import CHARS_A_TOKEN, WEIGHT
 from vqmon_engine.store import Row, Store

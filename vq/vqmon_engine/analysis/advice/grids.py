@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from vqmon_engine.analysis.advice.plans import Change, Plan
-from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.analysis.advice.terms import NOBODY_WAITS
 from vqmon_engine.analysis.advice.workloads import KEY, Workload, any_of, by_key
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.pillars.footprint.carbon import grid, scenarios
 from vqmon_engine.pillars.footprint.zones import canonical
 from vqmon_engine.store import Store

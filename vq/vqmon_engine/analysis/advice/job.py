@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from vqmon_engine.analysis.advice.ranking import advise
-from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.jobs import Context, Job
 from vqmon_model.durations import DAY_S
 from vqmon_model.where import Where

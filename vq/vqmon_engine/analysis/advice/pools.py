@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vqmon.settings import Settings
 from vqmon_engine.analysis.advice.plans import Amount
-from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.pillars.footprint.carbon.summary import WINDOWS
 from vqmon_engine.pillars.footprint.energy.settings import Pool, Pools
 from vqmon_engine.pillars.footprint.energy.sites import pool_site

@@ -10,8 +10,8 @@ from vqmon_engine.analysis.advice import caching, models, repeats, terms
 from vqmon_engine.analysis.advice.grids import Grids
 from vqmon_engine.analysis.advice.plans import Amount, Calculator, Change, Plan
 from vqmon_engine.analysis.advice.pools import idle_pools
-from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.analysis.advice.workloads import Key, Workload, read_workloads
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.value import ValueSettings
 from vqmon_engine.wording import figure, percent

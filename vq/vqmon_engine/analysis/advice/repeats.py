@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from vqmon._calls.text import CUT_MARK
 from vqmon_engine.analysis.advice.plans import Change, Plan, Repeats
-from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.analysis.advice.workloads import KEY, THREAD, Key, Workload, any_of
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.pillars.sampled import MEDIA_NOTE, PLACEHOLDER, WEIGHT
 from vqmon_engine.store import Row, Store
 from vqmon_engine.store.binding import literal

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.pillars.cost.pricing import Request
 from vqmon_engine.pillars.footprint.energy.spans import REQUEST_S
 from vqmon_engine.store import Row, Store

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from vqmon._readers.reading import Reading
 from vqmon.errors import VqmonError
-from vqmon_engine.analysis.advice.scope import Scope
 from vqmon_engine.analysis.replay import perturbing, sample
 from vqmon_engine.analysis.replay.contenders import Contender, Question, Target, Valuer, question
 from vqmon_engine.analysis.replay.grading import Grader, says_the_same
 from vqmon_engine.analysis.replay.ledger import Answer, Ledger, Side
 from vqmon_engine.analysis.replay.sample import Call, Drawing
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.quality import verdicts
 from vqmon_engine.pillars.quality.chat import Chat, Failure, address

@@ -9,7 +9,7 @@ import msgspec
 from vqmon._calls.text import CUT_MARK
 from vqmon._redaction import RedactionSettings, redact
 from vqmon.fields import TEXT_FIELDS
-from vqmon_engine.analysis.advice.scope import Scope
+from vqmon_engine.analysis.scope import Scope
 from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.cost.pricing import Request
 from vqmon_engine.pillars.footprint.energy.spans import REQUEST_S
