@@ -1,6 +1,6 @@
 """What `vqmon serve` costs with every default job on: idle, at a trickle, and under a flood.
 
-    python -m benchmarks.serving idle trickle
+    python -m benchmarks.serving trickle idle delay
     python -m benchmarks.serving steady --rate 10000 --seconds 600
 
 The traffic is simulated. The trickle comes from the SDK through the spool, and the flood over HTTP
@@ -26,6 +26,7 @@ from vqmon_engine.settings import load_settings
 from vqmon_engine.store import open_store
 
 SHOWN = "SELECT sum(v[1]) FROM sums FINAL WHERE kind = 'calls' AND grain = 86400"
+PRICED = "SELECT sumIf(units, priced) FROM unit_rollup WHERE grain = 86400"
 
 
 class Server:
@@ -75,6 +76,30 @@ def trickle(seconds):
         time.sleep(max(0, started + number + 1 - time.monotonic()))
 
 
+def delay(seconds):
+    """How soon the sums hold a call's cost. Asking costs CPU, so `trickle` does not ask."""
+    made, delays = [], []
+
+    def watch(store, before):
+        while len(delays) < seconds:
+            shown, now = round(store.value(PRICED) - before), time.monotonic()
+            delays.extend(now - when for when in made[len(delays) : shown])
+            time.sleep(0.1)
+
+    time.sleep(10)  # so that the earlier calls are in
+    with open_store(load_settings()) as store:
+        watcher = threading.Thread(target=watch, args=(store, store.value(PRICED)), daemon=True)
+        watcher.start()
+        for _ in trickle(seconds):
+            made.append(time.monotonic())
+        watcher.join(60)
+    assert len(delays) == seconds, "some calls never showed"
+    print(
+        f"priced after: median {statistics.median(delays):.1f} s, at most {max(delays):.1f} s; "
+        f"{sum(one > 5 for one in delays)} of {seconds} over 5 s"
+    )
+
+
 def steady(server, options):
     sent, lags, memory = [(0, time.monotonic())], [], []
     stop = threading.Event()
@@ -114,7 +139,7 @@ def steady(server, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("loads", nargs="+", choices=["idle", "trickle", "steady"])
+    parser.add_argument("loads", nargs="+", choices=["idle", "trickle", "delay", "steady"])
     parser.add_argument("--seconds", type=int, default=240, help="for each load")
     parser.add_argument("--rate", type=int, default=10_000)
     parser.add_argument("--text-share", type=float, default=0.01, help="of the steady load")
@@ -132,11 +157,13 @@ def main():
                 for load in options.loads:
                     if load == "steady":
                         steady(server, options)
-                        continue
-                    with server.measured({"idle": "idle", "trickle": "one call a second"}[load]):
-                        if load == "idle":
+                    elif load == "delay":
+                        delay(options.seconds)
+                    elif load == "idle":
+                        with server.measured("idle"):
                             time.sleep(options.seconds)
-                        else:
+                    else:
+                        with server.measured("one call a second"):
                             list(trickle(options.seconds))
             finally:
                 process.terminate()

@@ -57,6 +57,11 @@ def test_a_tag_filters_the_page_and_grafana_alike(store):
         assert [(row["Name"], row["Net value"]) for row in shown] == groups
     assert ("shop", pytest.approx(2.115)) in groups
 
+    for dimension in ("tags.customer", "user"):
+        named = {row["Name"] for row in on_page("panels/breakdown", by=dimension)} - {"(none)"}
+        assert on_page("choices", of=dimension) == sorted(named) != []
+        assert on_page("choices", "app=nobody", of=dimension) == []
+
     ignored = on_page("unfiltered", "tags.customer=acme", "app=shop", "app=help")
     assert (ignored["cost"], ignored["incidents"]) == ([], ["tags.customer"])
     assert ignored["vq"] == ["tags.customer", "app"]  # it is scored for one app at a time

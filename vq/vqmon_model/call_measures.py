@@ -10,6 +10,7 @@ REQUESTS = total("c.requests")
 ERROR_RATE = ERRORS / CALLS
 MEAN_LATENCY = total("c.latency_s") / total("c.timed")
 LATENCY_COVERAGE = total("c.timed") / CALLS
+UNTIMED = "Latency is unknown for {} of calls. VQ counts them as within the latency objective."
 REQUESTS_PER_CALL = REQUESTS / CALLS
 SAMPLED_SHARE = total("c.sampled") / CALLS
 SCANNED_SHARE = total("c.scanned") / CALLS

@@ -3,6 +3,7 @@
 from vqmon_dashboards.catalogue import filters, sql
 from vqmon_dashboards.catalogue.drift import NEW_MODELS
 from vqmon_dashboards.catalogue.overview import ALERTS_IN_SCOPE
+from vqmon_model.dimension_days import listed, unit_figures
 from vqmon_model.where import DIMENSIONS, TAG, Where, key_sql
 
 MOST_CHOICES = 500
@@ -12,7 +13,7 @@ _MOST_TAGS = 100
 _CUSTOMERS = "(?i)^(customer|tenant|account|client|company|org|organi[sz]ation|workspace)(_?id)?$"
 
 _DAYS = f"c.grain = 86400 AND {sql.between('c.bucket', 'intDiv(t_from, 86400) * 86400')}"
-_UNITS = f"units AS c WHERE {sql.between('c.bucket')}"
+_PAIRS = "arrayJoin(arrayMap((k, v) -> concat(k, '=', v), mapKeys(c.tags), mapValues(c.tags)))"
 
 
 def _busiest(label: str, rows: str, size: str, most: int) -> str:
@@ -33,9 +34,11 @@ def choices(dimension: str, most: int = MOST_CHOICES) -> str:
         label = "arrayJoin(c.variants)" if dimension == "variant" else f"c.{dimension}"
         sums = f"call_sums AS c WHERE {_DAYS} AND {within}"
         return _listed(_busiest(label, sums, "sum(c.calls + c.requests)", most))
-    pairs = "arrayJoin(arrayMap((k, v) -> concat(k, '=', v), mapKeys(c.tags), mapValues(c.tags)))"
-    label = pairs if dimension == TAG else key_sql(dimension, "units", "c")
-    return _listed(_busiest(label, f"{_UNITS} AND {within}", "count()", most))
+    if dimension == TAG:
+        units = f"units AS c WHERE {sql.between('c.bucket')} AND {within}"
+        return _listed(_busiest(_PAIRS, units, "count()", most))
+    units = f"{unit_figures('t_from', 't_to', listed([dimension]))} AS c WHERE {within}"
+    return _listed(_busiest(key_sql(dimension, "units", "c"), units, "sum(c.calls)", most))
 
 
 CHOICES = {name: choices(about, _MOST_IN_GRAFANA) for name, about in filters.VARIABLES.items()}

@@ -125,6 +125,7 @@ VIEW = View("overview", "Overview", "Is it worth it, and is it getting worse?", 
     ),
     replace(energy.CARBON, width=4),
     value.DOUBTS,
+    performance.UNTIMED,
     pipeline.SET_ASIDE,
     BREAKDOWN,
     Panel(

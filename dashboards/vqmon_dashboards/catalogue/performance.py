@@ -48,6 +48,25 @@ LATENCY = Panel(
     empty="No call of known duration in this range.",
 )  # fmt: skip
 
+# From the value settings that the jobs applied. An app's own objective comes before the shared one.
+_SETTINGS = "(SELECT any(value) FROM state FINAL WHERE key = 'day_rates')"
+_OBJECTIVE = "JSONExtractFloat({}, 'settings', {}'latency_objective_s') > 0"
+_HAS_OBJECTIVE = " OR ".join(
+    _OBJECTIVE.format(_SETTINGS, path) for path in ("", "'apps', toString(c.app), ")
+)
+_BEFORE, _AFTER = m.UNTIMED.split("{}")
+UNTIMED = Panel(
+    "untimed", Kind.NOTICE, "Calls of unknown latency",
+    "Can the latency objective judge every call?", Unit.TEXT,
+    CALLS.using(
+        {"owner": sql.named("c.app"), "judged": _HAS_OBJECTIVE, "share": 1 - m.LATENCY_COVERAGE},
+        f"{text('', 'm.owner', f': {_BEFORE}', percent('m.share'), _AFTER)} AS warning",
+        "c.app",
+        "WHERE m.judged AND m.share > 0 ORDER BY m.share DESC, m.owner LIMIT 5",
+    ),
+    width=24, empty="Nothing to note.",
+)  # fmt: skip
+
 TOKENS = Panel(
     "tokens", Kind.STAT, "Tokens", "How many tokens were read and written?", Unit.COUNT,
     CALLS.total(figure(

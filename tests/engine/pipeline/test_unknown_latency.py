@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.events import GPT4O, T0, call, event, run_jobs, write
+from vqmon_dashboards.catalogue import PANELS, sql
 from vqmon_engine.settings import load_settings
 from vqmon_model import call_measures, measures
 
@@ -48,10 +49,14 @@ def test_an_unknown_latency_neither_shrinks_an_estimate_nor_takes_gpu_energy(sto
 
 
 @pytest.mark.parametrize(("app", "is_noted"), [("shop", True), ("other", False)])
-def test_the_report_says_what_an_objective_could_not_judge(cli, store, tmp_path, app, is_noted):
+def test_the_report_and_the_page_say_what_an_objective_could_not_judge(
+    cli, store, tmp_path, app, is_noted
+):
     (tmp_path / "vqmon.toml").write_text(f"[value.apps.{app}]\nlatency_objective_s = 2")
     calls = [call(duration_s=duration, **GPT4O, **USAGE) for duration in (1, None, None, None)]
     write(store, [*calls, event("feedback", call_id=calls[0]["id"], score=1, value_usd=1)])
     run_jobs(store, load_settings())
     notes = json.loads(cli("report", "--from", T0, "--to", T0 + 600, "--json").stdout)["notes"]
     assert any("Latency is unknown for 75% of calls" in note for note in notes) == is_noted, notes
+    shown = store.column(sql.fill(PANELS["untimed"].sql, T0, T0 + 600, {}))
+    assert shown == [f"shop: {call_measures.UNTIMED.format('75%')}"] * is_noted

@@ -18,6 +18,7 @@ from vqmon_engine.store import Row, Store
 from vqmon_engine.times import iso
 from vqmon_engine.wording import percent
 from vqmon_model import breakdown, unmatched
+from vqmon_model.call_measures import UNTIMED
 from vqmon_model.measures import DOUBTS, MIN_COVERAGE, NO_VQ
 from vqmon_model.where import EVERYTHING, Where
 
@@ -129,10 +130,7 @@ def _untimed(report: Report, settings: Settings) -> list[str]:
     has_objective = any(value.latency_objective(row["app"]) for row in report["by_app"])
     if report["vq"] is None or timed is None or timed >= 1 or not has_objective:
         return []
-    return [
-        f"Latency is unknown for {percent(1 - timed)} of calls. "
-        "VQ counts them as within the latency objective."
-    ]
+    return [UNTIMED.format(percent(1 - timed))]
 
 
 def _notes(report: Report, total: Row, is_waiting: bool) -> list[str]:
