@@ -35,6 +35,7 @@ class Scenario:
 
     units: float = 100  # in five minutes
     incident_rate: float = 0.02
+    factor: float = 2  # by which the incident rate rises, where it does
     cycle: float = 0.3
     session: float = 1  # a user's mean number of units in one sitting, which spans about an hour
     likeness: float = 0  # the share of an outcome's variance that is the user's own
@@ -56,15 +57,17 @@ NULLS = {
     "correlated, 3 units in 5 minutes": Scenario(units=3, session=3, likeness=0.7),
 }
 
+LEAK = Scenario(units=2, incident_rate=1e-7, factor=7e5)  # from none to 7%, on thin traffic
+
 
 def simulate(
     scenario: Scenario,
     days: int,
     seed: int,
-    doubled: tuple[float, float] = (0, 0),
+    riskier: tuple[float, float] = (0, 0),
     dearer: tuple[float, float] = (0, 0),
 ) -> Traffic:
-    """The incident rate doubles between the windows in `doubled`; cost is up 30% in `dearer`."""
+    """The incident rate is up between the windows in `riskier`, and cost by 30% in `dearer`."""
     rng = np.random.default_rng(seed)
     count = days * DAY
     phase = 2 * np.pi * np.arange(count) / DAY
@@ -87,8 +90,8 @@ def simulate(
 
     level = 1 + scenario.cycle * np.cos(phase)
     level *= scenario.days.levels(rng, count, DAY)
-    is_doubled = (np.arange(count) >= doubled[0]) & (np.arange(count) < doubled[1])
-    rate = scenario.incident_rate * level * (1 + is_doubled)
+    is_riskier = (np.arange(count) >= riskier[0]) & (np.arange(count) < riskier[1])
+    rate = scenario.incident_rate * level * np.where(is_riskier, scenario.factor, 1)
     level *= 1 + 0.3 * ((np.arange(count) >= dearer[0]) & (np.arange(count) < dearer[1]))
     purchases = None
     if scenario.is_value_reported:
@@ -138,13 +141,19 @@ def planted(days: Days, seed: int, lasts: float = np.inf) -> tuple[int, list[Shi
     return onset * WINDOW_S, shifts(traffic, "cost", onset)
 
 
-def report_rise(title: str, days: Days, runs: int) -> None:
-    trials = [planted(days, seed) for seed in range(runs)]
+def leaked(seed: int) -> tuple[int, list[Shift]]:
+    """When a lasting leak began, after eight days without an incident, and the shifts since."""
+    onset = 8 * DAY + seed * 37 % DAY
+    traffic = simulate(LEAK, 11, seed, (onset, np.inf))
+    return onset * WINDOW_S, shifts(traffic, "incident_rate", onset)
+
+
+def report_rise(title: str, trials: list[tuple[int, list[Shift]]]) -> None:
     found = [(began, own[0]) for began, own in trials if own]
     delays = [(own[0].raised - began) / 86_400 if own else np.inf for began, own in trials]
     median, slow = np.quantile(delays, [0.5, 0.9], method="higher")
     print(
-        f"{title:26} found {len(found)} of {runs}, median {median:.1f} days, 90% within "
+        f"{title:26} found {len(found)} of {len(trials)}, median {median:.1f} days, 90% within "
         f"{slow:.1f}; called recovered {sum(shift.ended is not None for _, shift in found)}; "
         f"onset in its range {sum(s.earliest <= began <= s.latest for began, s in found)}",
         flush=True,
@@ -160,7 +169,8 @@ def main() -> None:
     if options.part == "rise":
         for title, days in DAYS.items():
             if options.only in title:
-                report_rise(title, days, options.runs or 20)
+                report_rise(title, [planted(days, seed) for seed in range(options.runs or 20)])
+        report_rise("a leak", [leaked(seed) for seed in range(120)])
         return
     if options.part == "delay":
         runs, wait = options.runs or 100, SETTINGS.settle / 60

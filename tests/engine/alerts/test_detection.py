@@ -1,7 +1,17 @@
 import numpy as np
 import pytest
 
-from benchmarks.alerts import DAY, NULLS, RULES, Scenario, delay_minutes, planted, shifts, simulate
+from benchmarks.alerts import (
+    DAY,
+    NULLS,
+    RULES,
+    Scenario,
+    delay_minutes,
+    leaked,
+    planted,
+    shifts,
+    simulate,
+)
 from benchmarks.simulated_days import Days
 from vqmon_engine.analysis.alerts.detection import Detector, Traffic
 from vqmon_engine.analysis.alerts.watches import Watch
@@ -35,6 +45,15 @@ def test_where_days_differ_a_rise_in_cost_ends_only_when_it_does():
         assert lasting.earliest <= began <= lasting.latest
     began, (spell,) = planted(Days(0.05), 0, lasts=3 * DAY)
     assert 3 < (spell.ended - began) / 86_400 < 6
+
+
+def test_a_burst_neither_dates_a_rare_leak_nor_makes_the_rest_look_like_recovery():
+    hours_late = []
+    for seed in range(30):
+        began, (lasting,) = leaked(seed)
+        assert lasting.ended is None
+        hours_late.append((lasting.since - began) / 3600)
+    assert np.quantile(np.abs(hours_late), 0.9) < 3
 
 
 def test_small_steps_find_what_one_replay_finds():

@@ -143,7 +143,7 @@ class Detector:
             if strength >= 1:
                 since, *within = self._onset(start, end, earliest)
                 since = since if self._baseline(traffic.position(since)) else traffic.time(start)
-                shift = Shift(since, traffic.time(end), dispersion)
+                shift = Shift(since, traffic.time(end), dispersion, shown_from=traffic.time(start))
                 shift.earliest, shift.latest = min(since, *within), max(since, *within)
                 watch.shifts.append(shift)
                 watch.retries.clear()
@@ -202,9 +202,14 @@ class Detector:
         units = traffic.windows[before:end, UNITS] * self._is_calm(times, WINDOW_S)
         harm = self._window_harm(fitted, before, end, start, end) / np.maximum(units, 1e-9)
         span = traffic.time(start), traffic.time(end)
-        return onset.estimate(times, harm, units, (traffic.time(first), span[1])) or Onset(
-            span[0], *span
-        )
+        found = onset.estimate(times, harm, units, (traffic.time(first), span[1]))
+        if found and self._is_rate:
+            rows = traffic.windows[first:end]
+            counted = rows[:, COLUMN[self._metric.basis]]
+            both = np.stack([rows, self._expected(fitted, first, end)])
+            events, expected = np.nan_to_num(self._metric.of(both, both[::-1])) * counted
+            return onset.of_events(found, times[first - before :], events, expected, counted)
+        return found or Onset(span[0], *span)
 
     def _recover(self, after: int, last: int) -> int | None:
         """Ends the open shift once a span is shown to be back near the old baseline."""
@@ -221,7 +226,9 @@ class Detector:
         variance = np.maximum(spans.variance, shift.dispersion / spans.seen[:, UNITS])
         error = recovery.widened(np.sqrt(variance), spans.freedom)
         error *= np.where(spans.ends - spans.starts < _DAY, _SHORT_SPAN_DOUBT, 1)
-        seen, expected = self._totals(fitted, since, raised)
+        # The onset may have been fitted to a last burst, which would overstate the change.
+        first = min(since, traffic.position(shift.shown_from or shift.since))
+        seen, expected = self._totals(fitted, first, raised)
         then = self._metric.of(expected, seen)
         size = np.nan_to_num(abs(self._metric.of(seen, expected) - then))
         # A proportional change is smaller in the hours in which the figure itself is smaller.

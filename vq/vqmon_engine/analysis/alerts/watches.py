@@ -17,6 +17,7 @@ class Shift(msgspec.Struct):
     explained_s: int = 0  # how much of it `cause` rests on
     earliest: int | None = None  # the range of `since`
     latest: int | None = None
+    shown_from: int | None = None  # the start of the span that raised it
 
 
 class Watch(msgspec.Struct):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import kl_div
 
 from vqmon_model.durations import DAY_S, HOUR_S
 
@@ -59,6 +60,24 @@ def estimate(
     # The step may lie within the period before the first that shows it, or within the last.
     edges = np.append(starts, between[1])
     return Onset(int(starts[best]), int(edges[max(near[0] - 1, 0)]), int(edges[near[-1] + 1]))
+
+
+def of_events(
+    rough: Onset, starts: Times, events: Floats, expected: Floats, trials: Floats
+) -> Onset:
+    """Moves an estimate to where counts of events fit best, and widens its range to there.
+
+    Least squares takes a burst for the start of a rise from near zero, though the lone events
+    before it say more. `expected` is each period's count without the rise.
+    """
+    # Even a baseline without events allows for a stray one in as many trials as these.
+    seen = _from_each(events)
+    usual = _from_each(np.maximum(expected, trials / max(trials.sum(), 1)))
+    gains = np.where(seen > usual, kl_div(seen, usual), 0)
+    if not gains.any():
+        return rough
+    at = int(starts[np.flatnonzero(gains == gains.max())[-1]])
+    return Onset(at, min(rough.earliest, at), max(rough.latest, at))
 
 
 def _from_each(rows: Floats) -> Floats:
