@@ -60,9 +60,9 @@ def test_the_demo_finds_the_four_planted_things_and_raises_nothing_else(cli, hom
         rules, days = CAUSES[alert["app"]]
         assert alert["rule"] in rules, alert
         onset = started - days * DAY
-        # A leak in one reply of twenty may not happen for hours, and its range must then say so.
+        # A rare leak, or a small fall in VQ, is hard to date. Its range must then say so.
         assert abs(alert["since"] - onset) < DAY / 4 or (
-            alert["app"] == "sales-assistant"
+            alert["rule"] in ("incident_rate", "vq")
             and alert["since_earliest"] <= onset <= alert["since_latest"]
         ), alert
     assert [alert["app"] for alert in notified] == sorted(CAUSES)

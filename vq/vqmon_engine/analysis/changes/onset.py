@@ -65,7 +65,7 @@ def estimate(
 def of_events(
     rough: Onset, starts: Times, events: Floats, expected: Floats, trials: Floats
 ) -> Onset:
-    """Moves an estimate to where counts of events fit best, and widens its range to there.
+    """Moves an estimate to where counts of events fit best, and widens its range to match.
 
     Least squares takes a burst for the start of a rise from near zero, though the lone events
     before it say more. `expected` is each period's count without the rise.
@@ -73,11 +73,12 @@ def of_events(
     # Even a baseline without events allows for a stray one in as many trials as these.
     seen = _from_each(events)
     usual = _from_each(np.maximum(expected, trials / max(trials.sum(), 1)))
-    gains = np.where(seen > usual, kl_div(seen, usual), 0)
+    gains = np.where(seen > usual, 2 * kl_div(seen, usual), 0)
     if not gains.any():
         return rough
     at = int(starts[np.flatnonzero(gains == gains.max())[-1]])
-    return Onset(at, min(rough.earliest, at), max(rough.latest, at))
+    earliest = int(starts[np.argmax(gains >= gains.max() - _DEVIANCE)])
+    return Onset(at, min(rough.earliest, earliest), max(rough.latest, at))
 
 
 def _from_each(rows: Floats) -> Floats:
