@@ -206,6 +206,8 @@ def test_a_month_comes_from_whole_days_and_from_the_models_still_in_use(advised)
     hours = advised([], days=7, where=["app=new"])
     assert hours.advice[0].saving_usd == pytest.approx(3 * ten_a_day)
     assert "only 3 hours of history" in hours.notes[0]
+    assert "no calls in the first 156 hours" in report.of["weekly", "model"].assumption
+    assert "no calls in the first" not in hours.advice[0].assumption
 
 
 def test_idle_gpus_zones_and_hours(advised, store):

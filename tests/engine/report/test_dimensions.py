@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import vqmon
 from tests.support.commands import csv_rows
 from tests.support.events import GPT4O, T0, call, event, feedback, run_jobs, write
 from vqmon_engine.report.build import build_report
@@ -142,3 +143,16 @@ def test_the_notes_give_the_real_cause(store, settings):
     assert "Unpriced: nonesuch" in said
     assert "send value" not in said.lower()
     assert "still being worked on" not in said
+
+
+def test_live_traffic_is_not_blamed_for_an_earlier_period_without_calls(store, settings):
+    write(store, [call(ts=T0 + DAY)])
+    run_jobs(store, settings)
+    vqmon.monitor(print)()
+    vqmon.flush()
+    earlier, later = (
+        build_report(store, settings, start, start + DAY)["notes"][0]
+        for start in (T0 - DAY, T0 + 2 * DAY)
+    )
+    assert earlier.startswith("No calls in this period")
+    assert later.startswith("Events of this period are still being worked on")

@@ -15,6 +15,8 @@ from vqmon_model.where import Where
 
 _MONEY_JOBS = ("fold", "outcomes", "energy")
 _USUAL_LAG_S = 600
+# A live app's spool is seldom empty, but what it holds is newer than what is stored.
+_HAS_LATER_CALLS = "SELECT 1 FROM call_sums WHERE grain = 300 AND bucket >= {end:Time} LIMIT 1"
 _MOST_MODELS = 5
 _NEEDS_VALUE = (
     "VCR needs value: send value_usd with feedback, or send scores and set success_usd "
@@ -60,7 +62,7 @@ def _is_waiting(
     """Whether the period has unprocessed events, apart from live traffic's usual lag."""
     if has_calls:
         end = min(end, time.time() - _USUAL_LAG_S)
-    elif backlog.spooled_bytes(settings):
+    elif backlog.spooled_bytes(settings) and not store.value(_HAS_LATER_CALLS, end=end):
         return True
     waiting = queue.backlog(store)
     if any(one.job in _MONEY_JOBS and one.first < end and one.last >= start for one in waiting):

@@ -101,9 +101,9 @@ def _whole_days(context: Context, scope: Scope) -> tuple[Scope, float, list[str]
             f"The last call came {figure((end - last) / DAY_S)} days before the period's end, and "
             "those days count as quiet. If the history ends there, give that time as --to."
         )
-    elif first > scope.start and days > 1:
-        days = math.floor(days + 0.01)
-        scope = replace(scope, start=max(end - days * DAY_S, scope.start))
+    elif first > scope.start:
+        days = math.floor(days + 0.01) or days
+        scope = replace(scope, start=max(end - max(days, 1) * DAY_S, scope.start))
     if days < 0.99:
         notes.append(
             f"There are only {days * 24:.2g} hours of history. They count as a whole "
@@ -218,7 +218,7 @@ class _Adviser:
         if workload.replaces:
             yield f"The requests of {_some(workload.replaces)}, no longer in use, count for it."
         elif (late_s := workload.first - self._scope.start) > DAY_S:
-            yield f"Its calls began {late_s / DAY_S:.0f} days into the period, so it may be more."
+            yield f"It had no calls in the first {late_s / 3600:.0f} hours, so it may save more."
         if workload.pool and saving.usd is None:
             yield "The pool is paid for whether or not it works, so no money is counted."
         elif unpriced := self._unpriced(workload):

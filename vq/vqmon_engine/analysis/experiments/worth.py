@@ -41,7 +41,7 @@ class Worth:
             parts.append(f"carbon by {shown.replace(' g', ' kg') if in_kg else shown}")
         if not parts:
             return ""
-        rough = " That takes the traffic so far for a whole day's." * (self.days < 1)
+        rough = " The traffic so far is counted as one whole day." * (self.days < 1)
         return f" In a month, {arm} for everyone would change {' and '.join(parts)}.{rough}"
 
 
