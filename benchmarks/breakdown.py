@@ -10,7 +10,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.large_store import DAY_S, DAYS, settings_of
+from benchmarks.large_store import DAY_S, DAYS, await_merges, settings_of
 from vqmon_engine.analysis.alerts import budgets
 from vqmon_engine.analysis.alerts.settings import Budget
 from vqmon_engine.jobs import Context
@@ -44,6 +44,7 @@ def main():
     settings = settings_of(options.home)
     with open_store(settings) as store:
         assert not Runner(store, settings, [job]).run_once()
+        await_merges(store)
         [size] = store.rows("SELECT count() AS calls, toUInt32(max(ts)) AS last FROM raw_calls")
         midnight = size["last"] // DAY_S * DAY_S + DAY_S
         model = store.value("SELECT model FROM call_sums WHERE grain = 86400 AND model != ''")

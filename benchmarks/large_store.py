@@ -29,6 +29,12 @@ def settings_of(home):
     return load_settings({"home": home, "value": {"success_usd": 0.25}})
 
 
+def await_merges(store):
+    """Merges run in this process, and would count in what is timed next."""
+    while store.value("SELECT count() FROM system.merges"):
+        time.sleep(1)
+
+
 def add(store, settings, count, start, seconds):
     first = store.value("SELECT count() FROM raw_calls")
     lines = traffic.lines(first, count, start, seconds, TEXT_SHARE)

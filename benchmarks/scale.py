@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks.large_store import DAY_S, add, build, fill, settings_of
+from benchmarks.large_store import DAY_S, add, await_merges, build, fill, settings_of
 from vqmon_engine.pipeline.runner import Runner
 from vqmon_engine.store import open_store
 
@@ -23,8 +23,7 @@ def thousand_more(store, settings):
     window = store.value("SELECT toUInt32(toStartOfFiveMinutes(max(ts))) FROM raw_calls")
     runner, costs = Runner(store, settings), []
     for _ in range(6):
-        while store.value("SELECT count() FROM system.merges"):
-            time.sleep(1)
+        await_merges(store)
         began = time.process_time()
         add(store, settings, 1000, window, 299)
         assert not runner.run_once()

@@ -4,9 +4,10 @@ import time
 import pytest
 
 from tests.support.commands import csv_rows
-from tests.support.events import T0, run_jobs, write
+from tests.support.events import T0, call, run_jobs, write
 from tests.support.traffic import DAY, HOUR, traffic
 from vqmon_engine.analysis.alerts import evaluation, regressions
+from vqmon_engine.analysis.alerts.traffic import MAX_APPS, spans_of_apps
 from vqmon_engine.jobs import Context, Job
 from vqmon_engine.pipeline.runner import Runner
 
@@ -20,6 +21,14 @@ def alerts(store, where="true"):
 
 def evaluate(store, settings, now):
     evaluation.evaluate(Context(store, settings, now))
+
+
+def test_of_too_many_apps_the_busiest_are_watched(store, settings):
+    apps = [f"app-{number:03}" for number in range(MAX_APPS + 1)]
+    write(store, [call(app=app, ts=T0 + HOUR * n) for app in apps[1:] for n in (0, 2)])
+    write(store, [call(app=apps[0], ts=T0)])
+    run_jobs(store, settings)
+    assert spans_of_apps(store, T0 + DAY) == dict.fromkeys(apps[1:], (T0, T0 + 3 * HOUR))
 
 
 def test_imported_history_is_judged_in_one_run_and_gates_a_rollout(store, settings, cli):

@@ -21,6 +21,7 @@ from vqmon_engine.jobs import Context
 from vqmon_engine.pillars.value import ValueSettings
 from vqmon_engine.store import Store
 from vqmon_engine.store.binding import literal
+from vqmon_model.dimension_days import tiles
 from vqmon_model.durations import DAY_S
 from vqmon_model.where import EVERYTHING, Where
 
@@ -282,11 +283,11 @@ def _count(store: Store, ends: Mapping[str, int]) -> dict[str, list[float]]:
     if not ends:
         return {}
     wanted = " OR ".join(
-        f"(app = {literal(app)} AND {traffic.between(end - REACH_S, end)})"
+        f"(app = {literal(app)} AND {tiles(max(end - REACH_S, 0), end)})"
         for app, end in ends.items()
     )
     counts = ", ".join(f"toFloat64(sum({count}))" for count in _COUNTS)
-    rows = store.rows(f"""
-        SELECT app, [{counts}] AS counts FROM unit_rollup
-        WHERE grain = 3600 AND ({wanted}) GROUP BY app""")
+    rows = store.rows(
+        f"SELECT app, [{counts}] AS counts FROM unit_rollup WHERE {wanted} GROUP BY app"
+    )
     return {app: [0.0] * len(_COUNTS) for app in ends} | {row["app"]: row["counts"] for row in rows}

@@ -48,12 +48,13 @@ class Need(NamedTuple):
 
 def spans_of_apps(store: Store, before: float) -> dict[str, tuple[int, int]]:
     """From its first hour to the end of its last, for each of the apps busiest of late."""
-    rows = store.rows(f"""
+    spans = f"""
         SELECT app, toUInt32(min(bucket)) AS first, toUInt32(max(bucket)) + 3600 AS last
-        FROM unit_rollup WHERE grain = 3600 AND bucket < toDateTime({int(before)})
-        GROUP BY app
-        ORDER BY sumIf(units, bucket > toDateTime({max(int(before) - REACH_S, 0)})) DESC, last DESC
-        LIMIT {MAX_APPS}""")
+        FROM unit_rollup WHERE grain = 3600 AND bucket < toDateTime({int(before)}) GROUP BY app"""
+    rows = store.rows(f"{spans} ORDER BY app LIMIT {MAX_APPS + 1}")
+    if len(rows) > MAX_APPS:  # only then, as ranking them reads the sums themselves
+        lately = f"sumIf(units, bucket > toDateTime({max(int(before) - REACH_S, 0)}))"
+        rows = store.rows(f"{spans} ORDER BY {lately} DESC, last DESC LIMIT {MAX_APPS}")
     return {row["app"]: (row["first"], row["last"]) for row in rows}
 
 
