@@ -21,6 +21,7 @@ def test_every_panel_has_its_shape_and_something_to_show(fortnight):
         "What the advice leaves out",
         "Filters that do not apply",
         "Events in no figure",
+        "Calls of unknown latency",
         "How well value is known",  # the demo has a fair sample of ratings
     }
     stats = {title: rows[0] for title, rows in fortnight.items() if rows and "warning" in rows[0]}
