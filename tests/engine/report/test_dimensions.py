@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-import vqmon
 from tests.support.commands import csv_rows
+from tests.support.delivery import run_app
 from tests.support.events import GPT4O, T0, call, event, feedback, run_jobs, write
 from vqmon_engine.report.build import build_report
 from vqmon_engine.settings import load_settings
@@ -148,8 +148,7 @@ def test_the_notes_give_the_real_cause(store, settings):
 def test_live_traffic_is_not_blamed_for_an_earlier_period_without_calls(store, settings):
     write(store, [call(ts=T0 + DAY)])
     run_jobs(store, settings)
-    vqmon.monitor(print)()
-    vqmon.flush()
+    run_app("emit('live', ts=time.time())")
     earlier, later = (
         build_report(store, settings, start, start + DAY)["notes"][0]
         for start in (T0 - DAY, T0 + 2 * DAY)
