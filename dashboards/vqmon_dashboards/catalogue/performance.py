@@ -48,7 +48,7 @@ LATENCY = Panel(
     empty="No call of known duration in this range.",
 )  # fmt: skip
 
-# From the value settings that the jobs applied. An app's own objective comes before the shared one.
+# From the value settings that the jobs applied. An app has the shared objective, or its own.
 _SETTINGS = "(SELECT any(value) FROM state FINAL WHERE key = 'day_rates')"
 _OBJECTIVE = "JSONExtractFloat({}, 'settings', {}'latency_objective_s') > 0"
 _HAS_OBJECTIVE = " OR ".join(

@@ -70,8 +70,8 @@ def of_events(
     Least squares takes a burst for the start of a rise from near zero, though the lone events
     before it say more. `expected` is each period's count without the rise.
     """
-    # Even a baseline without events allows for a stray one in as many trials as these.
     seen = _from_each(events)
+    # Even a baseline without events allows for a stray one in as many trials as these.
     usual = _from_each(np.maximum(expected, trials / max(trials.sum(), 1)))
     gains = np.where(seen > usual, 2 * kl_div(seen, usual), 0)
     if not gains.any():
